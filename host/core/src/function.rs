@@ -1,0 +1,171 @@
+//! Users' functions, as the host sees them. `wit/function.wit` documents the same things for guests.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use penstock_row::{Malformed, Reader, Type};
+
+#[derive(Clone, Debug)]
+pub struct FunctionInfo {
+    pub name: String,
+    pub role: Role,
+    pub input: Type,
+    pub second_input: Option<Type>,
+    pub broadcast_input: Option<Type>,
+    pub key: Option<Type>,
+    pub params: Type,
+    /// The main output, then the side outputs.
+    pub outputs: Vec<OutputInfo>,
+    pub states: Vec<StateInfo>,
+    pub counters: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Role {
+    Process,
+    Aggregate,
+    Lookup { query: Type, row: Type },
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct OutputInfo {
+    pub name: String,
+    /// None where records pass unchanged.
+    pub value: Option<Type>,
+    pub key: Option<Type>,
+    pub timed: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct StateInfo {
+    pub name: String,
+    pub holds: Holds,
+    pub ttl_ms: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Holds {
+    Value(Type),
+    List(Type),
+    Map(Type, Type),
+    Broadcast(Type, Type),
+}
+
+impl StateInfo {
+    pub fn is_keyed(&self) -> bool {
+        !matches!(self.holds, Holds::Broadcast(..))
+    }
+}
+
+/// What one instance of a function may use.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub memory_bytes: usize,
+    pub time_per_call: Duration,
+    /// Records, state writes and logs together, for one call.
+    pub output_bytes: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Limits {
+        Limits { memory_bytes: 256 << 20, time_per_call: Duration::from_secs(5), output_bytes: 64 << 20 }
+    }
+}
+
+pub struct Launch<'a> {
+    pub function: &'a str,
+    pub params: &'a [u8],
+    pub limits: Limits,
+    pub subtask: usize,
+    pub subtasks: usize,
+    pub state: Arc<Mutex<dyn StateAccess>>,
+}
+
+pub trait Component: Send + Sync {
+    fn functions(&self) -> &[FunctionInfo];
+    /// Makes a fresh instance and opens one function in it. Logs from `open` come with its first call.
+    fn launch(&self, launch: Launch<'_>) -> Result<Box<dyn Instance>, String>;
+}
+
+pub trait Instance {
+    fn process(&mut self, call: &mut Call) -> Result<Effects, Fault>;
+    /// The lines logged since this was last called.
+    fn take_logs(&mut self) -> Vec<(Level, String)>;
+}
+
+#[derive(Default)]
+pub struct Call {
+    pub now: i64,
+    pub input_ended: bool,
+    pub slots: Vec<u8>,
+    pub events: Vec<u8>,
+}
+
+/// What a guest returned. None of it is trusted yet.
+pub struct Effects {
+    pub handled: usize,
+    pub outputs: Vec<Vec<u8>>,
+    pub writes: Vec<u8>,
+    pub timers: Vec<TimerChange>,
+    pub counts: Vec<u64>,
+    pub visit: bool,
+    /// The largest share of the time or output limit that the call used.
+    pub strain: f32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct TimerChange {
+    pub event: usize,
+    pub time: i64,
+    pub processing_time: bool,
+    pub delete: bool,
+}
+
+pub enum Fault {
+    /// User code returned an error for this event. The instance can go on.
+    Returned { event: usize, message: String },
+    /// A panic, a limit or a breach of the contract, in any event. The instance is spent.
+    Trapped(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Debug,
+    Info,
+    Warn,
+    Error,
+}
+
+/// A list, map or broadcast state, as a guest names it during a call.
+#[derive(Clone, Copy)]
+pub struct StateRef {
+    pub state: u32,
+    pub slot: u32,
+}
+
+/// The state that does not travel with a batch. An error is the guest's breach of the contract.
+pub trait StateAccess: Send {
+    fn list_append(&mut self, at: StateRef, item: &[u8]) -> Result<(), String>;
+    fn list_length(&mut self, at: StateRef) -> Result<u32, String>;
+    fn list_items(&mut self, at: StateRef) -> Result<Vec<u8>, String>;
+    fn map_get(&mut self, at: StateRef, key: &[u8]) -> Result<Option<Vec<u8>>, String>;
+    /// Removes the entry if there is no value.
+    fn map_set(&mut self, at: StateRef, key: &[u8], value: Option<&[u8]>) -> Result<(), String>;
+    fn map_length(&mut self, at: StateRef) -> Result<u32, String>;
+    fn map_entries(&mut self, at: StateRef) -> Result<Vec<u8>, String>;
+    fn clear(&mut self, at: StateRef) -> Result<(), String>;
+}
+
+pub fn is_json(text: &[u8]) -> bool {
+    let mut parser = jiter::Jiter::new(text);
+    str::from_utf8(text).is_ok() && parser.next_skip().is_ok() && parser.finish().is_ok()
+}
+
+/// Checks that bytes from a guest are exactly one value of a type.
+#[inline]
+pub fn check_row(row: &[u8], ty: &Type) -> Result<(), Malformed> {
+    let mut reader = Reader(row);
+    reader.checked_value(ty, is_json)?;
+    if reader.is_empty() { Ok(()) } else { Err(Malformed(&"bytes follow its end")) }
+}

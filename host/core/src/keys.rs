@@ -1,0 +1,49 @@
+//! From a key to the subtask that owns it.
+
+const GROUP_BITS: u32 = 12;
+pub const KEY_GROUPS: usize = 1 << GROUP_BITS;
+
+/// The hash of a key's row. It decides where state lives, so it must never change.
+#[inline]
+pub fn hash_key(key: &[u8]) -> u32 {
+    (xxhash_rust::xxh3::xxh3_64(key) >> 32) as u32
+}
+
+#[inline]
+pub fn key_group(hash: u32) -> usize {
+    (hash >> (u32::BITS - GROUP_BITS)) as usize
+}
+
+/// Which subtask owns each key group.
+pub struct KeyGroupTable(Box<[u16; KEY_GROUPS]>);
+
+impl KeyGroupTable {
+    pub fn even(subtasks: usize) -> KeyGroupTable {
+        KeyGroupTable(Box::new(std::array::from_fn(|group| (group % subtasks) as u16)))
+    }
+
+    #[inline]
+    pub fn subtask(&self, hash: u32) -> usize {
+        self.0[key_group(hash)].into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_hash_is_the_high_half_of_xxh3() {
+        assert_eq!(hash_key(b""), 0x2D06_8005);
+    }
+
+    #[test]
+    fn a_million_keys_load_any_number_of_subtasks_evenly() {
+        for subtasks in [7, 12] {
+            let (table, mut loads) = (KeyGroupTable::even(subtasks), vec![0; subtasks]);
+            (0..1_000_000i64).for_each(|key| loads[table.subtask(hash_key(&key.to_le_bytes()))] += 1);
+            let fair = 1_000_000 / subtasks;
+            assert!(loads.iter().all(|load: &usize| load.abs_diff(fair) < fair / 50), "{loads:?}");
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! The records, plans and traits through which the host's crates meet. Nothing here uses a heavy library.
+
+pub mod batch;
+pub mod connector;
+pub mod credit;
+pub mod function;
+pub mod keys;
+pub mod limits;
+pub mod metrics;
+pub mod order;
+pub mod plan;
+pub mod text;

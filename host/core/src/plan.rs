@@ -1,0 +1,197 @@
+//! A job that has passed every check, ready to run.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use penstock_row::Type;
+
+use crate::batch::CsvDialect;
+use crate::connector::{Lookup, SinkInfo, SourceInfo};
+use crate::function::{Component, FunctionInfo, Limits, OutputInfo};
+
+pub struct Plan {
+    pub name: String,
+    pub parallelism: usize,
+    pub sources: Vec<SourceNode>,
+    /// Each comes after all that feed it.
+    pub operators: Vec<OperatorNode>,
+    pub sinks: Vec<SinkNode>,
+    pub edges: Vec<Edge>,
+}
+
+pub struct SourceNode {
+    pub name: String,
+    pub info: SourceInfo,
+    pub idle_after: Option<Duration>,
+    pub change_field: Option<String>,
+    /// Whether it feeds broadcast inputs alone, so that the job does not wait for its end.
+    pub broadcast_only: bool,
+    /// The operators whose gates must open before it is read.
+    pub waits_for: Vec<usize>,
+}
+
+pub struct OperatorNode {
+    pub name: String,
+    pub component: Arc<dyn Component>,
+    /// With the job file's TTLs applied.
+    pub function: FunctionInfo,
+    pub params: Vec<u8>,
+    pub limits: Limits,
+    /// The function's outputs, then `late` if the operator has it.
+    pub outputs: Vec<OutputInfo>,
+    pub key: Option<Type>,
+    pub diverts_late: bool,
+    pub gate: Option<Gate>,
+    pub window: Option<WindowSpec>,
+    pub lookup: Option<LookupNode>,
+}
+
+pub struct Gate {
+    pub timeout: Duration,
+    /// The sources behind the broadcast inputs.
+    pub sources: Vec<usize>,
+}
+
+/// Lengths are in milliseconds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct WindowSpec {
+    pub shape: WindowShape,
+    pub allowed_lateness: i64,
+    pub processing_time: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum WindowShape {
+    /// A tumbling window slides by its size.
+    Sliding { size: i64, slide: i64, offset: i64 },
+    Session { gap: i64 },
+}
+
+pub struct LookupNode {
+    pub lookup: Arc<dyn Lookup>,
+    pub policy: LookupPolicy,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct LookupPolicy {
+    pub order: LookupOrder,
+    /// Requests in flight, for each subtask.
+    pub capacity: usize,
+    /// For all attempts together.
+    pub timeout: Duration,
+    pub retries: u32,
+    pub retry_delay: Duration,
+    pub max_retry_delay: Duration,
+    pub retry_on_empty: bool,
+    pub cache: Option<CachePolicy>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LookupOrder {
+    Ordered,
+    Unordered,
+    PerKey,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct CachePolicy {
+    pub entries: usize,
+    pub ttl: Duration,
+}
+
+pub struct SinkNode {
+    pub name: String,
+    pub info: SinkInfo,
+    pub format: SinkFormat,
+}
+
+#[derive(Clone, Debug)]
+pub enum SinkFormat {
+    Json,
+    Text,
+    Csv { dialect: CsvDialect, columns: Vec<String>, header: bool, escape_formulas: bool },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Producer {
+    Source(usize),
+    Operator { operator: usize, output: usize },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Port {
+    Broadcast,
+    First,
+    Second,
+}
+
+pub struct Edge {
+    pub from: Producer,
+    pub to: Consumer,
+}
+
+pub enum Consumer {
+    Operator(Box<Inlet>),
+    Sink(usize),
+}
+
+/// How an operator takes the records of one edge.
+pub struct Inlet {
+    pub operator: usize,
+    pub port: Port,
+    pub route: Route,
+    pub view: View,
+    /// Whether the edge's watermark counts towards the operator's.
+    pub in_watermark: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    Forward,
+    Rebalance,
+    ByKey,
+    Broadcast,
+    /// Everything goes to one subtask.
+    Single,
+}
+
+/// What to make of each record: a row for the function, a key and an event time.
+#[derive(Clone, Debug)]
+pub struct View {
+    /// The case of the function's broadcast type that this edge fills.
+    pub case: Option<u32>,
+    /// Decoded one after another. The function's own type is a prefix of the first.
+    pub parts: Vec<Type>,
+    pub key: Option<KeyFrom>,
+    pub time: Option<Timing>,
+}
+
+/// Leads into a view: the index of a part, then of a field at each level.
+#[derive(Clone, Debug)]
+pub struct FieldPath {
+    pub name: String,
+    pub indexes: Vec<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub enum KeyFrom {
+    Fields(Vec<FieldPath>),
+    Upstream,
+}
+
+/// Marks an edge on which event time and watermarks begin.
+#[derive(Clone, Debug)]
+pub struct Timing {
+    /// None where the function upstream has set the time.
+    pub field: Option<FieldPath>,
+    pub disorder_ms: i64,
+}
+
+impl Edge {
+    pub fn inlet(&self) -> Option<&Inlet> {
+        match &self.to {
+            Consumer::Operator(inlet) => Some(inlet),
+            Consumer::Sink(_) => None,
+        }
+    }
+}

@@ -1,0 +1,4 @@
+mod cells;
+pub mod header;
+pub mod read;
+pub mod write;

@@ -1,0 +1,201 @@
+//! Which windows a record falls in, and when they merge, fire and go.
+//!
+//! None of this depends on what an accumulator holds, so the steps are planned ahead and run in batches.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use penstock_core::plan::{WindowShape, WindowSpec};
+use penstock_row::Write;
+
+use crate::keyed::{KeyId, KeyedStore};
+use crate::timers::Timer;
+
+/// A step for the function to take. Each accumulator is an entry of the keyed store, whose key starts with the real one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WindowOp {
+    Add(KeyId),
+    Merge { into: KeyId, from: KeyId },
+    Fire { accumulator: KeyId, start: i64, end: i64, key_hash: u32 },
+}
+
+#[derive(Clone, Copy)]
+struct Window {
+    start: i64,
+    end: i64,
+    key_hash: u32,
+    /// For a session: the entry of its key.
+    owner: Option<KeyId>,
+    /// When it next fires or goes.
+    due: i64,
+}
+
+pub struct Windows {
+    spec: WindowSpec,
+    watermark: i64,
+    /// By accumulator.
+    open: Vec<Option<Window>>,
+    schedule: BTreeSet<Timer>,
+    /// Accumulators by key and start.
+    sessions: BTreeMap<(KeyId, i64), KeyId>,
+    sessions_made: i64,
+    retired: Vec<KeyId>,
+    name: Vec<u8>,
+}
+
+impl Windows {
+    pub fn new(spec: WindowSpec) -> Windows {
+        Windows {
+            spec,
+            watermark: i64::MIN,
+            open: Vec::new(),
+            schedule: BTreeSet::new(),
+            sessions: BTreeMap::new(),
+            sessions_made: 0,
+            retired: Vec::new(),
+            name: Vec::new(),
+        }
+    }
+
+    pub fn watermark(&self) -> i64 {
+        self.watermark
+    }
+
+    pub fn next_due(&self) -> Option<i64> {
+        self.schedule.first().map(|timer| timer.time)
+    }
+
+    /// Plans a record's steps. Returns false if it is too late for every window.
+    #[inline]
+    pub fn add(&mut self, key: &[u8], hash: u32, time: i64, keys: &mut KeyedStore, mut plan: impl FnMut(WindowOp)) -> bool {
+        let (size, slide, offset) = match self.spec.shape {
+            WindowShape::Session { gap } => return self.add_to_session(key, hash, time..time + gap, keys, plan),
+            WindowShape::Sliding { size, slide, offset } => (size, slide, offset),
+        };
+        let mut start = time - (time - offset).rem_euclid(slide);
+        let on_time = !self.is_gone(start + size);
+        while start + size > time && !self.is_gone(start + size) {
+            let id = self.accumulator(key, hash, start, keys);
+            if self.window(id).is_none() {
+                keys.pin(id);
+                self.schedule(id, start, start + size, hash, None);
+            }
+            self.add_to(id, &mut plan);
+            start -= slide;
+        }
+        on_time
+    }
+
+    fn add_to_session(
+        &mut self,
+        key: &[u8],
+        hash: u32,
+        mut bounds: std::ops::Range<i64>,
+        keys: &mut KeyedStore,
+        mut plan: impl FnMut(WindowOp),
+    ) -> bool {
+        let owner = keys.intern(key, hash);
+        keys.pin(owner);
+        let before_end = self.sessions.range((owner, i64::MIN)..=(owner, bounds.end)).rev();
+        let touching = before_end.map(|(_, id)| *id).take_while(|id| self.window(*id).is_some_and(|it| it.end >= bounds.start));
+        let mut touching: smallvec::SmallVec<[KeyId; 2]> = touching.collect();
+        if touching.is_empty() && self.is_gone(bounds.end) {
+            keys.unpin(owner);
+            return false;
+        }
+        for id in &touching {
+            if let Some(window) = self.unschedule(*id, keys) {
+                bounds = bounds.start.min(window.start)..bounds.end.max(window.end);
+            }
+        }
+        let into = touching.pop().unwrap_or_else(|| {
+            self.sessions_made += 1;
+            let id = self.accumulator(key, hash, self.sessions_made, keys);
+            keys.pin(id);
+            id
+        });
+        for from in touching.into_iter().rev() {
+            plan(WindowOp::Merge { into, from });
+            self.retired.push(from);
+        }
+        self.sessions.insert((owner, bounds.start), into);
+        self.schedule(into, bounds.start, bounds.end, hash, Some(owner));
+        self.add_to(into, &mut plan);
+        true
+    }
+
+    pub fn advance(&mut self, watermark: i64) {
+        self.watermark = self.watermark.max(watermark);
+    }
+
+    /// The next window that the watermark has closed. Call it until there is none before adding more.
+    pub fn pop_closed(&mut self, keys: &mut KeyedStore) -> Option<WindowOp> {
+        while let Some(timer) = self.schedule.first().copied().filter(|timer| timer.time <= self.watermark) {
+            let window = self.window(timer.key)?;
+            if self.is_gone(window.end) {
+                self.unschedule(timer.key, keys);
+                self.retired.push(timer.key);
+            } else {
+                self.schedule.remove(&timer);
+                self.schedule(timer.key, window.start, window.end, window.key_hash, window.owner);
+            }
+            if timer.time == window.end - 1 {
+                return Some(fire(timer.key, window));
+            }
+        }
+        None
+    }
+
+    /// Frees the accumulators of windows that have gone. Call it once all planned steps have run.
+    pub fn free_retired(&mut self, keys: &mut KeyedStore) {
+        self.retired.drain(..).for_each(|id| keys.forget(id));
+    }
+
+    #[inline]
+    fn is_gone(&self, end: i64) -> bool {
+        end - 1 + self.spec.allowed_lateness <= self.watermark
+    }
+
+    #[inline]
+    fn window(&self, id: KeyId) -> Option<Window> {
+        self.open.get(id.0 as usize).copied().flatten()
+    }
+
+    #[inline]
+    fn accumulator(&mut self, key: &[u8], hash: u32, number: i64, keys: &mut KeyedStore) -> KeyId {
+        self.name.clear();
+        self.name.extend_from_slice(key);
+        self.name.put_i64(number);
+        keys.intern(&self.name, hash ^ (number.wrapping_mul(0x2545_F491_4F6C_DD1D) >> 32) as u32)
+    }
+
+    #[inline]
+    fn add_to(&self, id: KeyId, plan: &mut impl FnMut(WindowOp)) {
+        plan(WindowOp::Add(id));
+        if let Some(closed) = self.window(id).filter(|window| window.end - 1 <= self.watermark) {
+            plan(fire(id, closed));
+        }
+    }
+
+    fn schedule(&mut self, id: KeyId, start: i64, end: i64, key_hash: u32, owner: Option<KeyId>) {
+        let due = end - 1 + if end - 1 <= self.watermark { self.spec.allowed_lateness } else { 0 };
+        if self.open.len() <= id.0 as usize {
+            self.open.resize(id.0 as usize + 1, None);
+        }
+        self.open[id.0 as usize] = Some(Window { start, end, key_hash, owner, due });
+        self.schedule.insert(Timer { time: due, hash: key_hash, key: id });
+    }
+
+    fn unschedule(&mut self, id: KeyId, keys: &mut KeyedStore) -> Option<Window> {
+        let window = self.open[id.0 as usize].take()?;
+        self.schedule.remove(&Timer { time: window.due, hash: window.key_hash, key: id });
+        if let Some(owner) = window.owner {
+            self.sessions.remove(&(owner, window.start));
+            keys.unpin(owner);
+        }
+        Some(window)
+    }
+}
+
+fn fire(accumulator: KeyId, Window { start, end, key_hash, .. }: Window) -> WindowOp {
+    WindowOp::Fire { accumulator, start, end, key_hash }
+}
