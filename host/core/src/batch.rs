@@ -1,6 +1,5 @@
 //! Records, as they pass between the nodes of a job.
 
-use std::cmp::Ordering;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -63,16 +62,6 @@ impl Meta {
     #[inline]
     pub fn of_source(seq: u32, span: Span, line: u32) -> Meta {
         Meta { order: Order::of_record(seq), time: NO_TIME, span, line, change: Change::Insert }
-    }
-
-    /// The order in which a single subtask would have made the two.
-    #[inline]
-    pub fn compare(&self, other: &Meta) -> Ordering {
-        let rest = |meta: &Meta| {
-            let Order { phase, tie, path, .. } = meta.order;
-            (phase, if phase == 0 { 0 } else { meta.time }, tie, path)
-        };
-        self.order.seq.cmp(&other.order.seq).then_with(|| rest(self).cmp(&rest(other)))
     }
 }
 

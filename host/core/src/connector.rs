@@ -18,6 +18,13 @@ pub struct Url {
     pub base: PathBuf,
 }
 
+impl Url {
+    /// Where a path within the URL leads.
+    pub fn path(&self, path: &str) -> PathBuf {
+        self.base.join(path)
+    }
+}
+
 /// What is wrong with one key of a connector's table in the job file.
 #[derive(Debug)]
 pub struct BadSetting {
@@ -56,6 +63,8 @@ pub struct SourceSpec {
     pub primary_key: Option<Vec<String>>,
     /// The fields that the job reads from this source, which tell a header from a title.
     pub wanted: Vec<String>,
+    /// Whether it feeds broadcast inputs alone.
+    pub is_broadcast: bool,
 }
 
 /// What can be known of a source before it is read.
@@ -64,14 +73,17 @@ pub struct SourceInfo {
     pub format: Option<Format>,
     pub file_format: FileFormat,
     pub columns: Option<Vec<String>>,
-    pub follows: bool,
+    /// Whether it may go on for ever.
+    pub is_endless: bool,
     pub is_table: bool,
+    /// Whether it can give updates and deletes.
+    pub has_changes: bool,
     /// The files that it reads, which no sink may write.
     pub paths: Vec<PathBuf>,
-    pub open: Opener<dyn Source>,
+    pub open: SourceOpener,
 }
 
-pub type Opener<T> = Box<dyn Fn() -> Result<Box<T>> + Send + Sync>;
+pub type SourceOpener = Box<dyn Fn() -> Result<Box<dyn Source>> + Send + Sync>;
 
 /// Runs on a thread of its own, and may block.
 pub trait Source: Send {
@@ -116,9 +128,11 @@ pub struct SinkInfo {
     pub format: FileFormat,
     /// The file or folder that it writes, unless it can be shared.
     pub path: Option<PathBuf>,
-    /// Takes the bytes that begin each file.
-    pub open: Box<dyn Fn(Vec<u8>) -> Result<Box<dyn Sink>> + Send + Sync>,
+    pub open: SinkOpener,
 }
+
+/// Takes the bytes that begin each file.
+pub type SinkOpener = Box<dyn Fn(Vec<u8>) -> Result<Box<dyn Sink>> + Send + Sync>;
 
 /// Runs on a thread of its own, and may block.
 pub trait Sink: Send {
@@ -136,17 +150,22 @@ pub trait Sink: Send {
 pub struct LookupSpec {
     pub url: Url,
     pub query: String,
-    pub connections: Option<usize>,
+    pub connections: usize,
 }
 
 pub struct LookupInfo {
-    pub parameters: Option<usize>,
-    pub columns: Option<Vec<String>>,
+    pub parameters: usize,
+    pub columns: Vec<String>,
     pub lookup: Arc<dyn Lookup>,
 }
 
+/// The types of the values that a function's query binds, in order.
+pub fn query_values(ty: &Type) -> Vec<&Type> {
+    if matches!(ty, Type::Tuple(_) | Type::Record(_)) { ty.members() } else { vec![ty] }
+}
+
 pub trait Lookup: Send + Sync {
-    /// Binds the members of `query`, a row of type `ty`, and returns the answer as JSON Lines. Dropping the future
+    /// Binds the values of `query`, a row of type `ty`, and returns the answer as JSON Lines. Dropping the future
     /// abandons the request.
     fn ask<'a>(&'a self, ty: &'a Type, query: &'a [u8]) -> BoxFuture<'a, Result<Vec<u8>>>;
 }

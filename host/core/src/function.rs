@@ -79,7 +79,8 @@ pub struct Launch<'a> {
     pub limits: Limits,
     pub subtask: usize,
     pub subtasks: usize,
-    pub state: Arc<Mutex<dyn StateAccess>>,
+    /// None for a trial that only opens the function.
+    pub state: Option<Arc<Mutex<dyn StateAccess>>>,
 }
 
 pub trait Component: Send + Sync {

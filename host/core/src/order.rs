@@ -2,13 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// Sorts as a single subtask would have made the records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Order {
     /// The source record that led to this one, counted from 1. What a tick causes by itself has 0.
     pub seq: u32,
     /// 0 for what follows directly from that record. Timers, windows and visits that it sets off come after, and
-    /// have their stage's number.
+    /// have a number that grows downstream.
     pub phase: u32,
+    /// When the timer or window was due.
+    pub due: i64,
     /// The key's hash, which orders the timers of one instant alike at any parallelism.
     pub tie: u32,
     /// Orders the records that one record fans out to. It is an interval: its midpoint, with the lowest set bit as
@@ -24,12 +27,12 @@ impl Order {
 
     #[inline]
     pub fn of_record(seq: u32) -> Order {
-        Order { seq, phase: 0, tie: 0, path: WHOLE }
+        Order { seq, phase: 0, due: 0, tie: 0, path: WHOLE }
     }
 
     #[inline]
-    pub fn of_trigger(seq: u32, phase: u32, key_hash: u32) -> Order {
-        Order { seq, phase, tie: key_hash, path: WHOLE }
+    pub fn of_trigger(seq: u32, phase: u32, due: i64, key_hash: u32) -> Order {
+        Order { seq, phase, due, tie: key_hash, path: WHOLE }
     }
 
     /// The order of the `index`th record made from this one. Once the bits run out, siblings compare as equal.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use penstock_row::Type;
+use serde::{Deserialize, Serialize};
 
 use crate::batch::CsvDialect;
 use crate::connector::{Lookup, SinkInfo, SourceInfo};
@@ -118,7 +119,7 @@ pub enum Producer {
     Operator { operator: usize, output: usize },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Port {
     Broadcast,
     First,
@@ -185,6 +186,14 @@ pub struct Timing {
     /// None where the function upstream has set the time.
     pub field: Option<FieldPath>,
     pub disorder_ms: i64,
+}
+
+impl Plan {
+    /// The edges into an operator.
+    pub fn inlets(&self, operator: usize) -> impl Iterator<Item = (Producer, &Inlet)> {
+        let inlets = self.edges.iter().filter_map(|edge| Some((edge.from, edge.inlet()?)));
+        inlets.filter(move |(_, inlet)| inlet.operator == operator)
+    }
 }
 
 impl Edge {

@@ -44,7 +44,7 @@ pub(crate) fn parse_time(text: &str, format: &TimeFormat) -> Result<i64, BadValu
         return by_pattern(pattern, text).map(Timestamp::as_millisecond).map_err(failed);
     }
     if let Some(number) = text.parse::<f64>().ok().filter(|number| number.is_finite()) {
-        return in_range(from_number(number, format));
+        return check_time(from_number(number, format));
     }
     standard(text).map(Timestamp::as_millisecond).ok_or_else(|| {
         BadValue::new(format!(
@@ -56,7 +56,7 @@ pub(crate) fn parse_time(text: &str, format: &TimeFormat) -> Result<i64, BadValu
 }
 
 #[inline]
-fn in_range(milliseconds: i64) -> Result<i64, BadValue> {
+pub fn check_time(milliseconds: i64) -> Result<i64, BadValue> {
     match Timestamp::from_millisecond(milliseconds) {
         Ok(_) => Ok(milliseconds),
         Err(_) => Err(BadValue::new(format!("{milliseconds} ms from 1970 is outside the years -9999 to 9999"))),
@@ -67,8 +67,8 @@ fn in_range(milliseconds: i64) -> Result<i64, BadValue> {
 #[inline]
 pub fn event_time(mut value: Reader<'_>, ty: &Type, format: &TimeFormat) -> Result<i64, BadValue> {
     match ty {
-        Type::Timestamp => in_range(value.i64()?),
-        Type::Int(_) if *format == TimeFormat::Standard => in_range(value.i64()?),
+        Type::Timestamp => check_time(value.i64()?),
+        Type::Int(_) if *format == TimeFormat::Standard => check_time(value.i64()?),
         Type::Int(int) => parse_time(&int.value(value.i64()?).to_string(), format),
         Type::F32 | Type::F64 => parse_time(&value.f64()?.to_string(), format),
         Type::String => parse_time(String::from_utf8_lossy(value.blob()?).trim(), format),

@@ -1,0 +1,212 @@
+//! Makes the ticks: decides which source is read next, and when time alone must move the job on.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::thread::Thread;
+use std::time::{Duration, Instant, SystemTime};
+
+use crossbeam_channel::{Receiver, Sender};
+use parking_lot::Mutex;
+use penstock_core::batch::Origin;
+use penstock_core::connector::{Chunk, SourceEvent};
+use penstock_core::credit::{Budget, Credit};
+use penstock_core::order::Order;
+use penstock_operators::{JobContext, Moment};
+use penstock_state::{Mark, Progress};
+
+use crate::Ending;
+use crate::control::Control;
+use crate::gates::Gates;
+use crate::reader::Reader;
+
+/// What a tick costs beside its records, so that a budget also bounds the number of small ones.
+const TICK_BYTES: usize = 16 << 10;
+
+/// Every stage on every worker sees every tick, in order.
+pub struct Tick {
+    pub number: u64,
+    pub now: i64,
+    pub origin: Arc<Origin>,
+    pub work: Option<Work>,
+}
+
+/// What one worker does for one source.
+pub struct Work {
+    pub source: usize,
+    pub worker: usize,
+    pub chunk: Mutex<Option<Chunk>>,
+    pub marks: Vec<Mark>,
+}
+
+impl Tick {
+    pub fn moment(&self) -> Moment<'_> {
+        Moment { now: self.now, origin: &self.origin }
+    }
+}
+
+pub struct Clock<'a> {
+    job: &'a JobContext,
+    control: &'a Control,
+    readers: Vec<Reader>,
+    workers: Vec<(Sender<Arc<Tick>>, Thread)>,
+    gates: Gates<'a>,
+    /// For what timers emit in ticks of their own.
+    timer_budget: Arc<Budget>,
+    next_tick: u64,
+    now: i64,
+}
+
+fn no_place(credit: Credit) -> Origin {
+    Origin { place: Arc::default(), first_line: 0, holds_watermark: false, credit }
+}
+
+impl<'a> Clock<'a> {
+    pub fn new(
+        job: &'a JobContext,
+        control: &'a Control,
+        readers: Vec<Reader>,
+        workers: Vec<(Sender<Arc<Tick>>, Thread)>,
+    ) -> Clock<'a> {
+        let timer_budget = Budget::new(8 * TICK_BYTES, control.bell.clone());
+        Clock { job, control, readers, workers, gates: Gates::new(job, control), timer_budget, next_tick: 0, now: 0 }
+    }
+
+    /// Runs until `subtasks` have seen the end of their input, or until the job is stopped or fails.
+    pub fn run(&mut self, bell: &Receiver<()>, subtasks: usize) -> Ending {
+        loop {
+            if let Err(message) = self.gates.watch(&self.readers) {
+                self.control.fail_before(self.next_tick, message);
+            }
+            let (control, before) = (self.control, self.next_tick);
+            if self.readers.iter().all(|reader| reader.has_ended) && control.subtasks_ended.load(SeqCst) == subtasks {
+                return Ending::Finished;
+            }
+            // What has been read is seen through, pending lookups included.
+            let is_stopping = control.stop_asked.load(SeqCst);
+            if control.failed_at().is_some() || is_stopping && self.readers.iter().all(|it| it.budget.is_unused()) {
+                return Ending::Stopped;
+            }
+            let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+            self.now = self.now.max(since_epoch.as_millis() as i64);
+            let heard = !is_stopping && (0..self.readers.len()).filter(|source| self.poll(*source)).count() > 0;
+            let timers_may_fire = !is_stopping && self.timer_budget.has_room();
+            if timers_may_fire && control.wake_at.load(SeqCst) <= self.now {
+                // Each subtask asks again after the tick.
+                control.wake_at.store(i64::MAX, SeqCst);
+                self.send(no_place(self.timer_budget.charge(TICK_BYTES)), None);
+            }
+            if control.has_answers.swap(false, SeqCst) {
+                self.send(no_place(Credit::default()), None);
+            }
+            if !heard && self.next_tick == before {
+                _ = bell.recv_timeout(self.time_to_sleep(timers_may_fire));
+            }
+        }
+    }
+
+    fn time_to_sleep(&self, timers_may_fire: bool) -> Duration {
+        let until_timer = self.control.wake_at.load(SeqCst).saturating_sub(self.now).max(0);
+        let until_timer = timers_may_fire.then(|| Duration::from_millis(until_timer as u64));
+        let deadlines = (0..self.readers.len()).filter_map(|source| self.idle_at(source)).chain(self.gates.deadline());
+        let waits = deadlines.filter_map(|deadline| deadline.checked_duration_since(Instant::now()));
+        waits.chain(until_timer).fold(Duration::from_secs(1), Duration::min)
+    }
+
+    fn idle_at(&self, source: usize) -> Option<Instant> {
+        let reader = &self.readers[source];
+        reader.caught_up_at.filter(|_| !reader.is_idle)?.checked_add(self.job.plan.sources[source].idle_after?)
+    }
+
+    /// The least share read of the bounded data sources that can be read now.
+    fn least_progress(&self) -> Option<f64> {
+        let is_data = |source: usize| !self.job.plan.sources[source].broadcast_only && self.gates.are_open_for(source);
+        let bounded = self.readers.iter().enumerate().filter(|(source, reader)| !reader.has_ended && is_data(*source));
+        bounded.filter_map(|(_, reader)| reader.progress).min_by(f64::total_cmp)
+    }
+
+    /// Returns whether the source had anything to say.
+    fn poll(&mut self, source: usize) -> bool {
+        let sources = &self.job.plan.sources;
+        let (node, reader) = (&sources[source], &self.readers[source]);
+        if reader.has_ended || !self.gates.are_open_for(source) {
+            return false;
+        }
+        let data_has_ended = self.readers.iter().zip(sources).all(|(reader, node)| reader.has_ended || node.broadcast_only);
+        if node.broadcast_only && reader.is_loaded && data_has_ended {
+            self.handle(source, SourceEvent::Ended);
+            return true;
+        }
+        // Files are read at the same pace, so that state which joins them stays small.
+        let least = self.least_progress();
+        self.control.progress.store(least.unwrap_or(f64::NAN).to_bits(), SeqCst);
+        if !node.broadcast_only && reader.progress.zip(least).is_some_and(|(own, least)| own > least) {
+            return false;
+        }
+        match self.readers[source].take_event() {
+            Some(Ok(event)) => self.handle(source, event),
+            Some(Err(error)) => self.control.fail_before(self.next_tick, format!("source `{}` failed: {error:#}", node.name)),
+            None if !self.readers[source].has_event() && self.idle_at(source).is_some_and(|at| at <= Instant::now()) => {
+                self.readers[source].is_idle = true;
+                self.send_mark(source, Progress::Idle);
+            }
+            None => return false,
+        }
+        true
+    }
+
+    fn handle(&mut self, source: usize, event: SourceEvent) {
+        let reader = &mut self.readers[source];
+        match event {
+            SourceEvent::CaughtUp => _ = reader.caught_up_at.get_or_insert_with(Instant::now),
+            SourceEvent::Loaded => {
+                reader.is_loaded = true;
+                self.send_mark(source, Progress::Loaded);
+            }
+            SourceEvent::Ended => {
+                (reader.is_loaded, reader.has_ended, reader.caught_up_at) = (true, true, None);
+                self.send_mark(source, Progress::Ended);
+            }
+            SourceEvent::Chunk(chunk) => {
+                (reader.progress, reader.caught_up_at) = (chunk.progress, None);
+                let wakes = std::mem::take(&mut reader.is_idle).then_some(Mark { seq: 0, progress: Progress::Active });
+                let credit = reader.budget.charge(chunk.bytes.len() + TICK_BYTES);
+                let Chunk { first_line, holds_watermark, .. } = chunk;
+                let origin = Origin { place: chunk.place.clone(), first_line, holds_watermark, credit };
+                self.send_work(origin, source, Some(chunk), wakes);
+            }
+        }
+    }
+
+    fn send_mark(&mut self, source: usize, progress: Progress) {
+        let origin = no_place(self.readers[source].budget.charge(TICK_BYTES));
+        self.send_work(origin, source, None, Some(Mark { seq: Order::LAST_SEQ, progress }));
+    }
+
+    fn send_work(&mut self, origin: Origin, source: usize, chunk: Option<Chunk>, mark: Option<Mark>) {
+        let (backlog, count) = (&self.control.backlog, self.workers.len());
+        let in_turn = (0..count).map(|offset| (self.next_tick as usize + offset) % count);
+        let worker = in_turn.min_by_key(|worker| backlog[*worker].load(SeqCst)).unwrap_or(0);
+        backlog[worker].fetch_add(1, SeqCst);
+        self.send(origin, Some(Work { source, worker, chunk: Mutex::new(chunk), marks: Vec::from_iter(mark) }));
+    }
+
+    fn send(&mut self, origin: Origin, work: Option<Work>) {
+        let tick = Arc::new(Tick { number: self.next_tick, now: self.now, origin: Arc::new(origin), work });
+        self.next_tick += 1;
+        for (ticks, thread) in &self.workers {
+            // A worker that has gone has reported why.
+            _ = ticks.send(tick.clone());
+            thread.unpark();
+        }
+    }
+}
+
+/// Hanging up is how workers learn that no tick will follow.
+impl Drop for Clock<'_> {
+    fn drop(&mut self) {
+        for (ticks, thread) in self.workers.drain(..) {
+            drop(ticks);
+            thread.unpark();
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! One file or stream, cut into chunks of whole records.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::mem;
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use memchr::{memchr, memchr_iter};
+use penstock_core::batch::{Encoding, Format};
+use penstock_core::connector::{Chunk, FileFormat, SourceSpec};
+use penstock_core::limits::RECORD_BYTES;
+use penstock_core::text::size;
+use penstock_formats::{find_header, whole_records};
+
+/// How much of a file is looked at to find its header.
+const START_BYTES: usize = 64 << 10;
+
+pub struct Input {
+    file: File,
+    path: Option<PathBuf>,
+    name: String,
+    place: Arc<str>,
+    format: FileFormat,
+    /// A pipe or terminal, which blocks when it has nothing.
+    pub is_stream: bool,
+    /// Known once the start of the file has been read.
+    pub encoding: Option<Arc<Encoding>>,
+    pub bytes_read: u64,
+    /// Read, and not yet in a chunk.
+    rest: Vec<u8>,
+    line: u64,
+}
+
+pub enum Reading {
+    Chunk(Chunk),
+    /// The end of the file as it is now. A last line without its line break is still held.
+    AtEnd,
+}
+
+impl Input {
+    /// Without a path, it reads standard input.
+    pub fn open(path: Option<&Path>, format: FileFormat) -> Result<Input> {
+        let name = path.map_or("standard input".to_owned(), |path| path.display().to_string());
+        let file = path.map_or_else(|| io::stdin().as_fd().try_clone_to_owned().map(File::from), File::open);
+        let file = file.with_context(|| format!("cannot read {name}"))?;
+        Ok(Input {
+            is_stream: !file.metadata()?.is_file(),
+            file,
+            path: path.map(Path::to_owned),
+            place: format!("{name}, line").into(),
+            name,
+            format,
+            encoding: None,
+            bytes_read: 0,
+            rest: Vec::new(),
+            line: 1,
+        })
+    }
+
+    /// Returns about `bytes` of records. With `is_final`, the end of the file also ends its last record.
+    pub fn read(&mut self, bytes: usize, is_final: bool, spec: &SourceSpec) -> Result<Reading> {
+        loop {
+            // Doubling keeps a long record from being scanned again and again.
+            let wanted = if self.encoding.is_some() { bytes.max(self.rest.len()) } else { START_BYTES.max(self.rest.len()) };
+            let at_end = self.fill(wanted).with_context(|| format!("cannot read {}", self.name))? == 0;
+            if at_end && is_final && self.rest.last().is_some_and(|last| *last != b'\n') {
+                self.rest.push(b'\n');
+            }
+            if self.encoding.is_none() {
+                self.begin(spec).with_context(|| self.name.clone())?;
+            }
+            if let Some(chunk) = self.cut()? {
+                return Ok(Reading::Chunk(chunk));
+            }
+            if at_end {
+                let is_whole = !is_final || self.rest.trim_ascii().is_empty();
+                ensure!(is_whole, "{} {}: a quote is never closed; set `quote = false` if quotes are plain text", self.place, self.line);
+                return Ok(Reading::AtEnd);
+            }
+        }
+    }
+
+    fn fill(&mut self, bytes: usize) -> io::Result<usize> {
+        let before = self.rest.len();
+        if self.is_stream {
+            // One read, which returns with whatever has come.
+            self.rest.resize(before + bytes.min(START_BYTES), 0);
+            let read = self.file.read(&mut self.rest[before..])?;
+            self.rest.truncate(before + read);
+        } else {
+            self.rest.reserve_exact(bytes + 1);
+            (&self.file).take(bytes as u64).read_to_end(&mut self.rest)?;
+        }
+        self.bytes_read += (self.rest.len() - before) as u64;
+        Ok(self.rest.len() - before)
+    }
+
+    /// Settles how the records are written, once a whole line is there, and skips what comes before them.
+    fn begin(&mut self, spec: &SourceSpec) -> Result<()> {
+        let start = self.rest.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.rest);
+        match start {
+            [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] | [1..=255, 0, _, 0, ..] | [0, 1..=255, 0, ..] => {
+                bail!("the text is UTF-16; save it as UTF-8")
+            }
+            [0x1F, 0x8B, ..] | [b'P', b'K', 3, 4, ..] => bail!("it is compressed; unpack it first"),
+            _ => {}
+        }
+        let Some(end) = memchr(b'\n', start).or((start.len() >= START_BYTES).then_some(start.len())) else { return Ok(()) };
+        let first_line = start[..end].trim_ascii();
+        if self.format != FileFormat::Text && first_line.contains(&b'\r') && end + 1 >= start.len() {
+            bail!("its lines end with a bare carriage return; save it with LF or CRLF");
+        }
+        let (format, skipped) = match self.format {
+            FileFormat::Json if matches!(first_line, b"[" | b"{") => {
+                bail!("it is one JSON document, where JSON Lines has one record on each line; `jq -c` converts it")
+            }
+            FileFormat::Json => (Format::Json, 0),
+            FileFormat::Text => (Format::Text, 0),
+            FileFormat::Csv | FileFormat::Tsv => {
+                let usual = if self.format == FileFormat::Csv { b",;\t|" } else { b"\t,;|" };
+                let delimiters = spec.delimiter.as_ref().map_or(&usual[..], std::slice::from_ref);
+                let found = find_header(start, delimiters, spec.quoted, spec.columns.as_deref(), &spec.wanted);
+                let Some(header) = found else { return Ok(()) };
+                ensure!(str::from_utf8(&start[..header.length]).is_ok(), "the text is not UTF-8; save the file as UTF-8");
+                (Format::Csv { dialect: header.dialect, columns: header.columns }, header.length)
+            }
+        };
+        self.line += memchr_iter(b'\n', &start[..skipped]).count() as u64;
+        self.rest.drain(..self.rest.len() - start.len() + skipped);
+        self.encoding = Some(Arc::new(Encoding { format, time_format: spec.time_format.clone() }));
+        Ok(())
+    }
+
+    fn cut(&mut self) -> Result<Option<Chunk>> {
+        let whole = self.encoding.as_ref().map_or(0, |encoding| whole_records(&self.rest, &encoding.format));
+        let first_record = if whole == 0 { self.rest.len() } else { memchr(b'\n', &self.rest).unwrap_or(0) };
+        if first_record > RECORD_BYTES {
+            let hint = if self.rest.contains(&b'\n') && whole == 0 { ", or a quote is never closed" } else { "" };
+            bail!("{} {}: the record is over the limit of {}{hint}", self.place, self.line, size(RECORD_BYTES));
+        }
+        let Some(encoding) = self.encoding.clone().filter(|_| whole > 0) else { return Ok(None) };
+        let rest = self.rest.split_off(whole);
+        let mut bytes = mem::replace(&mut self.rest, rest);
+        if bytes.len() < bytes.capacity() / 4 {
+            bytes.shrink_to_fit();
+        }
+        let (place, first_line) = (self.place.clone(), self.line);
+        self.line += memchr_iter(b'\n', &bytes).count() as u64;
+        Ok(Some(Chunk { bytes, encoding, place, first_line, changes: Vec::new(), holds_watermark: false, progress: None }))
+    }
+
+    /// Whether its path now leads to another file, or to this one cut short, as after a log's rotation.
+    pub fn was_replaced(&self) -> bool {
+        let Some((now, opened)) = self.path.as_ref().and_then(|path| path.metadata().ok().zip(self.file.metadata().ok())) else {
+            return false;
+        };
+        now.ino() != opened.ino() || (!self.is_stream && now.len() < self.bytes_read)
+    }
+}

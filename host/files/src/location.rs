@@ -1,0 +1,72 @@
+//! What a URL without a scheme stands for.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use penstock_core::connector::{FileFormat, Url};
+
+#[derive(Clone)]
+pub enum Location {
+    Standard,
+    File(PathBuf),
+    Folder(PathBuf),
+    Glob(String),
+}
+
+impl Location {
+    pub fn of_sink(url: &Url) -> Location {
+        let path = url.path(url.text.strip_prefix("file://").unwrap_or(&url.text));
+        match url.text.as_str() {
+            "-" => Location::Standard,
+            text if text.ends_with('/') || path.is_dir() => Location::Folder(path),
+            _ => Location::File(path),
+        }
+    }
+
+    pub fn of_source(url: &Url) -> Location {
+        match Location::of_sink(url) {
+            Location::File(path) if url.text.contains(['*', '?', '[']) && !path.exists() => {
+                let base = PathBuf::from(glob::Pattern::escape(&url.base.to_string_lossy()));
+                Location::Glob(Url { base, ..url.clone() }.path(&url.text).to_string_lossy().into_owned())
+            }
+            other => other,
+        }
+    }
+
+    /// The files that are there now, in the order of their names. Hidden ones are unfinished, and left out.
+    pub fn files(&self) -> Result<Vec<PathBuf>> {
+        let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+        let mut files: Vec<PathBuf> = match self {
+            Location::Standard => Vec::new(),
+            Location::File(path) => {
+                fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
+                return Ok(vec![path.clone()]);
+            }
+            Location::Glob(pattern) => glob::glob_with(pattern, options)?.collect::<Result<_, _>>()?,
+            Location::Folder(folder) => {
+                fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?;
+                let pattern = Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join("**/[!_]*");
+                glob::glob_with(&pattern.to_string_lossy(), options)?.collect::<Result<_, _>>()?
+            }
+        };
+        files.retain(|path| path.is_file());
+        files.sort_by(|a, b| alphanumeric_sort::compare_path(a, b).then_with(|| a.cmp(b)));
+        Ok(files)
+    }
+}
+
+/// The format that a file's name stands for.
+pub fn format_of(path: &Path) -> Result<Option<FileFormat>> {
+    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    Ok(match extension.as_str() {
+        "jsonl" | "ndjson" | "json" => Some(FileFormat::Json),
+        "csv" => Some(FileFormat::Csv),
+        "tsv" | "tab" => Some(FileFormat::Tsv),
+        "txt" | "log" => Some(FileFormat::Text),
+        "gz" | "zst" | "bz2" | "xz" | "zip" | "xlsx" | "xls" | "parquet" | "avro" => {
+            bail!("a `.{extension}` file is not supported; the formats are JSON Lines, CSV, TSV and text, uncompressed")
+        }
+        _ => None,
+    })
+}

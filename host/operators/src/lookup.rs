@@ -1,0 +1,174 @@
+//! Functions that ask an outside system. Their elements wait here, and leave at a later tick in the order promised.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use penstock_core::order::Order;
+use penstock_core::plan::LookupOrder;
+use penstock_row::wire::{EventKind, NO_TIME};
+use penstock_state::{Mark, Progress};
+
+use crate::parcel::{Decoded, Item};
+use crate::pool::{Answer, Pool};
+use crate::runner::Runner;
+use crate::step::{Extra, Step};
+use crate::{Element, Failure, Moment};
+
+pub struct AsyncLookup {
+    pool: Arc<Pool>,
+    order: LookupOrder,
+    /// In order of arrival. An entry's id is its place plus `first_id`.
+    queue: VecDeque<Entry>,
+    first_id: u64,
+    /// The ids of elements that must leave one after another.
+    chains: HashMap<Box<[u8]>, VecDeque<u64>>,
+}
+
+enum Entry {
+    Pending(Pending),
+    /// It leaves only from the front, so it never overtakes an element.
+    Progress(Progress),
+    Gone,
+}
+
+struct Pending {
+    item: Item,
+    decoded: Arc<Decoded>,
+    answer: Option<Answer>,
+}
+
+impl Pending {
+    fn element(&self) -> Element<'_> {
+        Element { item: &self.item, decoded: &self.decoded }
+    }
+}
+
+/// What leaves in one tick. Elements are numbered afresh, from 1.
+#[derive(Default)]
+struct Leaving {
+    elements: Vec<Pending>,
+    marks: Vec<Mark>,
+}
+
+fn run_numbered<'a>(
+    runner: &mut Runner,
+    moment: Moment<'_>,
+    count: usize,
+    element_at: impl Fn(usize) -> (Element<'a>, Option<&'a Answer>),
+) -> Result<(), Failure> {
+    let is_keyed = runner.node().key.is_some();
+    runner.run_all(moment, count, |index, keys| {
+        let (element, answer) = element_at(index);
+        let key = is_keyed.then(|| keys.intern(element.key(), element.item.hash));
+        let mut step = Step::of_element(EventKind::First, key, element, NO_TIME);
+        step.meta.order = Order::of_record(index as u32 + 1);
+        if let Some(answer) = answer {
+            (step.kind, step.extra) = (EventKind::Answer, Extra::Tagged(answer.tag, &answer.bytes));
+        }
+        step
+    })
+}
+
+impl AsyncLookup {
+    pub fn new(pool: Arc<Pool>, order: LookupOrder) -> AsyncLookup {
+        AsyncLookup { pool, order, queue: VecDeque::new(), first_id: 0, chains: HashMap::default() }
+    }
+
+    /// Returns the marks that may now go on.
+    pub fn tick(
+        &mut self,
+        runner: &mut Runner,
+        moment: Moment<'_>,
+        elements: &[Element<'_>],
+        marks: &[Mark],
+    ) -> Result<Vec<Mark>, Failure> {
+        let mut answers = self.pool.take_answers();
+        run_numbered(runner, moment, elements.len(), |index| (elements[index], None))?;
+        let mut queries = vec![None; elements.len()];
+        for batch in runner.take_emitted(runner.node().function.outputs.len()) {
+            for meta in &batch.records {
+                let query = batch.payload.bytes.slice(meta.span.start as usize..meta.span.end as usize);
+                queries[meta.order.seq as usize - 1] = Some(query);
+            }
+        }
+        let mut marks = marks.iter().peekable();
+        for (element, query) in elements.iter().zip(queries) {
+            while let Some(mark) = marks.next_if(|mark| mark.seq < element.seq()) {
+                self.queue.push_back(Entry::Progress(mark.progress));
+            }
+            let id = self.enqueue(*element);
+            match query {
+                Some(query) => self.pool.ask(id, query),
+                None => answers.push((id, Answer::NO_ROWS)),
+            }
+        }
+        self.queue.extend(marks.map(|mark| Entry::Progress(mark.progress)));
+
+        let mut leaving = Leaving::default();
+        self.release_marks(&mut leaving);
+        answers.into_iter().for_each(|(id, answer)| self.settle(id, answer, &mut leaving));
+        let Leaving { elements, marks } = leaving;
+        run_numbered(runner, moment, elements.len(), |index| (elements[index].element(), elements[index].answer.as_ref()))?;
+        Ok(marks)
+    }
+
+    fn chain_of<'a>(&self, element: Element<'a>) -> Option<&'a [u8]> {
+        match self.order {
+            LookupOrder::Unordered => None,
+            LookupOrder::Ordered => Some(&[]),
+            LookupOrder::PerKey => Some(element.key()),
+        }
+    }
+
+    fn enqueue(&mut self, element: Element<'_>) -> u64 {
+        let id = self.first_id + self.queue.len() as u64;
+        if let Some(chain) = self.chain_of(element) {
+            self.chains.entry(chain.into()).or_default().push_back(id);
+        }
+        let pending = Pending { item: *element.item, decoded: element.decoded.clone(), answer: None };
+        self.queue.push_back(Entry::Pending(pending));
+        id
+    }
+
+    fn pending(&mut self, id: u64) -> Option<&mut Pending> {
+        match self.queue.get_mut(id.checked_sub(self.first_id)? as usize)? {
+            Entry::Pending(pending) => Some(pending),
+            _ => None,
+        }
+    }
+
+    fn settle(&mut self, id: u64, answer: Answer, leaving: &mut Leaving) {
+        let Some(pending) = self.pending(id) else { return };
+        pending.answer = Some(answer);
+        let (item, decoded) = (pending.item, pending.decoded.clone());
+        let Some(chain) = self.chain_of(Element { item: &item, decoded: &decoded }) else {
+            return self.release(id, leaving);
+        };
+        while let Some(&first) = self.chains.get(chain).and_then(VecDeque::front) {
+            if self.pending(first).is_some_and(|pending| pending.answer.is_none()) {
+                return;
+            }
+            self.chains.get_mut(chain).and_then(VecDeque::pop_front);
+            self.release(first, leaving);
+        }
+        self.chains.remove(chain);
+    }
+
+    fn release(&mut self, id: u64, leaving: &mut Leaving) {
+        if let Entry::Pending(pending) = std::mem::replace(&mut self.queue[(id - self.first_id) as usize], Entry::Gone) {
+            leaving.elements.push(pending);
+        }
+        self.release_marks(leaving);
+    }
+
+    fn release_marks(&mut self, leaving: &mut Leaving) {
+        while let Some(entry) = self.queue.pop_front_if(|entry| !matches!(entry, Entry::Pending(_))) {
+            self.first_id += 1;
+            if let Entry::Progress(progress) = entry {
+                let seq = if progress == Progress::Ended { Order::LAST_SEQ } else { leaving.elements.len() as u32 };
+                leaving.marks.push(Mark { seq, progress });
+            }
+        }
+    }
+}

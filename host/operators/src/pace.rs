@@ -1,0 +1,40 @@
+//! How many events to put in one call.
+
+const MOST: usize = 1024;
+
+pub struct Pace {
+    limit: usize,
+    /// After a trap: how many events still go one at a time, to find the one that caused it.
+    suspects: usize,
+}
+
+impl Pace {
+    /// Starts low, since nothing is known yet of what an event costs.
+    pub fn new() -> Pace {
+        Pace { limit: 8, suspects: 0 }
+    }
+
+    pub fn limit(&self) -> usize {
+        if self.suspects > 0 { 1 } else { self.limit }
+    }
+
+    pub fn succeeded(&mut self, handled: usize, offered: usize, strain: f32) {
+        self.suspects = self.suspects.saturating_sub(handled);
+        let within_limits = (handled as f32 / (strain * 8.0)) as usize;
+        let grown = if handled < offered { handled * 2 } else { self.limit.max(handled * 4) };
+        // A small call's strain is mostly noise, which must not shrink the large ones.
+        self.limit = if handled >= self.limit || strain > 0.125 { grown.min(within_limits) } else { grown }.clamp(1, MOST);
+    }
+
+    /// The next call stops before the event that returned an error.
+    pub fn stop_before(&mut self, event: usize) {
+        self.limit = event;
+    }
+
+    /// Returns whether the trap is now known to be one event's fault.
+    pub fn trapped(&mut self, events: usize) -> bool {
+        let found = self.suspects > 0;
+        (self.suspects, self.limit) = (events, 1);
+        found
+    }
+}

@@ -1,0 +1,157 @@
+//! One subtask's requests to an outside system: capacity, time-out, retries and cache.
+
+use std::collections::VecDeque;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytes::Bytes;
+use foldhash::fast::RandomState;
+use lru::LruCache;
+use parking_lot::Mutex;
+use penstock_core::batch::{Encoding, Format};
+use penstock_core::connector::Lookup;
+use penstock_core::metrics::OperatorMetrics;
+use penstock_core::plan::{LookupNode, LookupPolicy};
+use penstock_formats::{BadValue, Decoder};
+use penstock_row::wire::answer;
+use penstock_row::{Type, Write};
+
+use crate::JobContext;
+
+/// A request's one final outcome, as `wit/function.wit` lays it out.
+#[derive(Clone)]
+pub struct Answer {
+    pub tag: u8,
+    pub bytes: Bytes,
+}
+
+impl Answer {
+    pub const NO_ROWS: Answer = Answer { tag: answer::ROWS, bytes: Bytes::from_static(&[0; 4]) };
+
+    fn failed(message: &str) -> Answer {
+        let mut bytes = Vec::new();
+        bytes.put_blob(message.as_bytes());
+        Answer { tag: answer::FAILED, bytes: bytes.into() }
+    }
+}
+
+pub struct Pool {
+    job: Arc<JobContext>,
+    operator: usize,
+    lookup: Arc<dyn Lookup>,
+    policy: LookupPolicy,
+    query_type: Type,
+    row_type: Type,
+    queues: Mutex<Queues>,
+}
+
+/// By query: its answer, and when that came.
+type Cache = LruCache<Box<[u8]>, (Answer, Instant), RandomState>;
+
+struct Queues {
+    waiting: VecDeque<(u64, Bytes)>,
+    /// Each task has one request in flight.
+    tasks: usize,
+    answers: Vec<(u64, Answer)>,
+    cache: Option<Cache>,
+}
+
+impl Pool {
+    pub fn new(job: Arc<JobContext>, operator: usize, node: &LookupNode, query_type: Type, row_type: Type) -> Arc<Pool> {
+        let entries = node.policy.cache.and_then(|cache| NonZeroUsize::new(cache.entries));
+        let cache = entries.map(|entries| LruCache::with_hasher(entries, RandomState::default()));
+        let queues = Mutex::new(Queues { waiting: VecDeque::new(), tasks: 0, answers: Vec::new(), cache });
+        Arc::new(Pool { job, operator, lookup: node.lookup.clone(), policy: node.policy, query_type, row_type, queues })
+    }
+
+    pub fn ask(self: &Arc<Pool>, id: u64, query: Bytes) {
+        let mut queues = self.queues.lock();
+        queues.waiting.push_back((id, query));
+        if queues.tasks < self.policy.capacity {
+            queues.tasks += 1;
+            self.job.runtime.spawn(self.clone().serve());
+        }
+    }
+
+    pub fn take_answers(&self) -> Vec<(u64, Answer)> {
+        std::mem::take(&mut self.queues.lock().answers)
+    }
+
+    fn metrics(&self) -> &OperatorMetrics {
+        &self.job.metrics.operators[self.operator]
+    }
+
+    async fn serve(self: Arc<Pool>) {
+        while let Some((id, query)) = self.next_request() {
+            let answer = match self.cached(&query) {
+                Some(answer) => answer,
+                None => self.fetch(&query).await,
+            };
+            let mut queues = self.queues.lock();
+            queues.answers.push((id, answer));
+            if queues.answers.len() == 1 {
+                (self.job.on_answer)();
+            }
+        }
+    }
+
+    fn next_request(&self) -> Option<(u64, Bytes)> {
+        let mut queues = self.queues.lock();
+        let request = queues.waiting.pop_front();
+        queues.tasks -= usize::from(request.is_none());
+        request
+    }
+
+    fn cached(&self, query: &[u8]) -> Option<Answer> {
+        let (ttl, mut queues) = (self.policy.cache?.ttl, self.queues.lock());
+        let (answer, _) = queues.cache.as_mut()?.get(query).filter(|(_, made)| made.elapsed() < ttl)?;
+        self.metrics().lookups_cached.add(1);
+        Some(answer.clone())
+    }
+
+    async fn fetch(&self, query: &[u8]) -> Answer {
+        let Ok(lines) = tokio::time::timeout(self.policy.timeout, self.attempts(query)).await else {
+            self.metrics().lookups_timed_out.add(1);
+            return Answer { tag: answer::TIMED_OUT, bytes: Bytes::new() };
+        };
+        let lines = lines.map_err(|error| format!("{error:#}"));
+        match lines.and_then(|lines| self.decode(&lines).map_err(|error| format!("a row does not fit: {error}"))) {
+            Ok(answer) => {
+                let is_final = !self.policy.retry_on_empty || answer.bytes != Answer::NO_ROWS.bytes;
+                if let Some(cache) = self.queues.lock().cache.as_mut().filter(|_| is_final) {
+                    cache.put(query.into(), (answer.clone(), Instant::now()));
+                }
+                answer
+            }
+            Err(message) => {
+                self.metrics().lookups_failed.add(1);
+                Answer::failed(&message)
+            }
+        }
+    }
+
+    async fn attempts(&self, query: &[u8]) -> anyhow::Result<Vec<u8>> {
+        let mut delay = self.policy.retry_delay;
+        for _ in 0..self.policy.retries {
+            match self.lookup.ask(&self.query_type, query).await {
+                Ok(lines) if !(lines.is_empty() && self.policy.retry_on_empty) => return Ok(lines),
+                _ => tokio::time::sleep(delay).await,
+            }
+            delay = delay.saturating_mul(2).min(self.policy.max_retry_delay);
+        }
+        self.lookup.ask(&self.query_type, query).await
+    }
+
+    fn decode(&self, lines: &[u8]) -> Result<Answer, BadValue> {
+        let mut decoder = Decoder::new(&Encoding::from(Format::Json), &self.row_type)?;
+        let (mut rows, mut count) = (Vec::new(), 0);
+        let at = rows.reserve_u32();
+        for line in lines.split_inclusive(|byte| *byte == b'\n') {
+            decoder.decode(line.trim_ascii_end(), &mut rows)?;
+            count += 1;
+        }
+        rows.set_u32(at, count);
+        Ok(Answer { tag: answer::ROWS, bytes: rows.into() })
+    }
+}

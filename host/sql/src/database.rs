@@ -1,0 +1,51 @@
+//! A SQLite file, opened for reading only.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use penstock_core::connector::Url;
+use sqlx::sqlite::{SqliteConnectOptions, SqliteConnection};
+use sqlx::{Column, Connection, Executor, SqlStr, Statement};
+
+#[derive(Clone)]
+pub struct Database {
+    pub path: PathBuf,
+}
+
+/// What a query takes and gives.
+pub struct Shape {
+    pub parameters: usize,
+    pub columns: Vec<String>,
+}
+
+/// The database's own words, without the driver's.
+pub fn plain(error: sqlx::Error) -> anyhow::Error {
+    match error {
+        sqlx::Error::Database(error) => anyhow!("{}", error.message()),
+        other => other.into(),
+    }
+}
+
+impl Database {
+    pub fn at(url: &Url) -> Result<Database> {
+        let path = url.text.split_once(':').map_or("", |(_, path)| path.strip_prefix("//").unwrap_or(path));
+        let path = url.path(path);
+        ensure!(path.is_file(), "there is no database file at {}", path.display());
+        Ok(Database { path })
+    }
+
+    /// A query waits for a writer's lock for up to `patience`.
+    pub async fn connect(&self, patience: Duration) -> Result<SqliteConnection> {
+        let options = SqliteConnectOptions::new().filename(&self.path).read_only(true);
+        let connection = SqliteConnection::connect_with(&options.busy_timeout(patience).row_buffer_size(1024)).await;
+        connection.map_err(plain).with_context(|| format!("cannot open {}", self.path.display()))
+    }
+}
+
+pub async fn shape(connection: &mut SqliteConnection, query: &SqlStr) -> Result<Shape> {
+    let statement = connection.prepare(query.clone()).await.map_err(plain)?;
+    let columns: Vec<_> = statement.columns().iter().map(|column| column.name().to_owned()).collect();
+    ensure!(!columns.is_empty(), "the query gives no columns; it must be a `SELECT`");
+    Ok(Shape { parameters: statement.parameters().and_then(|it| it.right()).unwrap_or(0), columns })
+}

@@ -1,0 +1,9 @@
+//! Table sources and lookups for SQLite. This is the only crate that knows sqlx.
+
+mod database;
+mod lookup;
+mod source;
+mod values;
+
+pub use lookup::lookup;
+pub use source::source;
