@@ -67,7 +67,8 @@ impl<'a> Event<'a> {
     #[inline(always)]
     pub fn read(events: &mut Reader<'a>) -> Result<Event<'a>, Malformed> {
         use EventKind::*;
-        const KINDS: [EventKind; 9] = [First, Second, Broadcast, Visit, EventTimer, ProcessingTimer, Merge, Fire, Answer];
+        const KINDS: [EventKind; 9] =
+            [First, Second, Broadcast, Visit, EventTimer, ProcessingTimer, Merge, Fire, Answer];
         let mut header = Reader(events.array::<HEADER>()?);
         Ok(Event {
             kind: *KINDS.get(usize::from(header.u8()?)).ok_or(Malformed(&"no such kind of event"))?,

@@ -91,7 +91,11 @@ pub trait KeyedBroadcastProcessFunction: Function {
         cx: &mut BroadcastContext<Self::Output>,
     ) -> Result<()>;
     /// Called for each key after a change that called [`BroadcastContext::visit_keys`].
-    fn visit_key(&self, _change: Change<Self::Broadcast>, _cx: &mut KeyedContext<Self::Key, Self::Output>) -> Result<()> {
+    fn visit_key(
+        &self,
+        _change: Change<Self::Broadcast>,
+        _cx: &mut KeyedContext<Self::Key, Self::Output>,
+    ) -> Result<()> {
         bail!("the function asked to visit its keys, but has no `visit_key`")
     }
     on_timer!();

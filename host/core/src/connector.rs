@@ -12,7 +12,7 @@ use penstock_row::Type;
 use crate::batch::{Change, Encoding, Format, TimeFormat};
 
 /// A `url`, with the folder that a relative path in it starts from.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Url {
     pub text: String,
     pub base: PathBuf,

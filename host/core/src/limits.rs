@@ -11,3 +11,6 @@ pub const PARALLELISM: u64 = 256;
 pub const WINDOWS_PER_RECORD: i64 = 10_000;
 pub const LOOKUP_CAPACITY: u64 = 10_000;
 pub const LOOKUP_ANSWER_BYTES: usize = 16 << 20;
+/// The most that a job file can grant.
+pub const GUEST_MEMORY_BYTES: usize = 4 << 30;
+pub const GUEST_OUTPUT_BYTES: usize = 512 << 20;

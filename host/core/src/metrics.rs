@@ -26,7 +26,7 @@ pub struct Metrics {
 
 #[derive(Default)]
 pub struct OperatorMetrics {
-    /// Elements received, by subtask.
+    /// Elements received, by subtask. Broadcast changes are not counted.
     pub received: Vec<Count>,
     pub emitted: Vec<Count>,
     pub counters: Vec<Count>,

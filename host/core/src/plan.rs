@@ -64,8 +64,14 @@ pub struct WindowSpec {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum WindowShape {
     /// A tumbling window slides by its size.
-    Sliding { size: i64, slide: i64, offset: i64 },
-    Session { gap: i64 },
+    Sliding {
+        size: i64,
+        slide: i64,
+        offset: i64,
+    },
+    Session {
+        gap: i64,
+    },
 }
 
 pub struct LookupNode {

@@ -131,7 +131,8 @@ impl<'a> Clock<'a> {
         if reader.has_ended || !self.gates.are_open_for(source) {
             return false;
         }
-        let data_has_ended = self.readers.iter().zip(sources).all(|(reader, node)| reader.has_ended || node.broadcast_only);
+        let data_has_ended =
+            self.readers.iter().zip(sources).all(|(reader, node)| reader.has_ended || node.broadcast_only);
         if node.broadcast_only && reader.is_loaded && data_has_ended {
             self.handle(source, SourceEvent::Ended);
             return true;
@@ -144,8 +145,12 @@ impl<'a> Clock<'a> {
         }
         match self.readers[source].take_event() {
             Some(Ok(event)) => self.handle(source, event),
-            Some(Err(error)) => self.control.fail_before(self.next_tick, format!("source `{}` failed: {error:#}", node.name)),
-            None if !self.readers[source].has_event() && self.idle_at(source).is_some_and(|at| at <= Instant::now()) => {
+            Some(Err(error)) => {
+                self.control.fail_before(self.next_tick, format!("source `{}` failed: {error:#}", node.name))
+            }
+            None if !self.readers[source].has_event()
+                && self.idle_at(source).is_some_and(|at| at <= Instant::now()) =>
+            {
                 self.readers[source].is_idle = true;
                 self.send_mark(source, Progress::Idle);
             }

@@ -33,7 +33,8 @@ impl<'a> Gates<'a> {
 
     /// When `watch` next has something to say.
     pub fn deadline(&self) -> Option<Instant> {
-        let waits = self.closed.iter().map(|(_, gate, told)| if *told { gate.timeout } else { gate.timeout.min(TELL_AFTER) });
+        let waits =
+            self.closed.iter().map(|(_, gate, told)| if *told { gate.timeout } else { gate.timeout.min(TELL_AFTER) });
         self.started.checked_add(waits.min()?)
     }
 
@@ -41,7 +42,9 @@ impl<'a> Gates<'a> {
     pub fn watch(&mut self, readers: &[Reader]) -> Result<(), String> {
         let (job, waited) = (self.job, self.started.elapsed());
         let name = |operator: usize| &job.plan.operators[operator].name;
-        for (operator, _, told) in self.closed.extract_if(.., |(operator, ..)| self.control.loaded[*operator].load(SeqCst)) {
+        for (operator, _, told) in
+            self.closed.extract_if(.., |(operator, ..)| self.control.loaded[*operator].load(SeqCst))
+        {
             if told {
                 (job.log)(Level::Info, &format!("`{}` has its broadcast input, after {waited:.1?}", name(operator)));
             }
@@ -50,7 +53,10 @@ impl<'a> Gates<'a> {
             if waited >= gate.timeout {
                 let advice = "raise its `gate_timeout`, or set `gate = false` to start without it";
                 let (timeout, reason) = (humantime::format_duration(gate.timeout), reason(job, gate, readers));
-                return Err(format!("operator `{}` waited {timeout} for its broadcast input: {reason}; {advice}", name(*operator)));
+                return Err(format!(
+                    "operator `{}` waited {timeout} for its broadcast input: {reason}; {advice}",
+                    name(*operator)
+                ));
             }
             if waited >= TELL_AFTER && !std::mem::replace(told, true) {
                 let reason = reason(job, gate, readers);

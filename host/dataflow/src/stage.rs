@@ -109,10 +109,12 @@ impl Stage {
         }
         let (produced, was_busy) = match &mut self.head {
             RunningHead::Source(source, splitter) => {
-                let Some(work) = tick.work.as_ref().filter(|work| (work.source, work.worker) == (*source, *worker)) else {
+                let Some(work) = tick.work.as_ref().filter(|work| (work.source, work.worker) == (*source, *worker))
+                else {
                     return false;
                 };
-                let (batch, failure) = work.chunk.lock().take().map(|chunk| splitter.split(chunk, &tick.origin)).unzip();
+                let (batch, failure) =
+                    work.chunk.lock().take().map(|chunk| splitter.split(chunk, &tick.origin)).unzip();
                 job.metrics.sources[*source].add(batch.as_ref().map_or(0, |batch| batch.records.len() as u64));
                 control.backlog[*worker].fetch_sub(1, SeqCst);
                 let outputs = vec![batch.into_iter().map(Arc::new).collect()];
@@ -203,7 +205,8 @@ impl Pass<'_> {
                 Receiver::Stage { intake, port, feed } => {
                     let taken = intake.take(batches, &marks);
                     self.report(taken.failure);
-                    let envelope = |to| Envelope { to, from: worker, feed: *feed, parcels: vec![], marks: taken.marks.clone() };
+                    let envelope =
+                        |to| Envelope { to, from: worker, feed: *feed, parcels: vec![], marks: taken.marks.clone() };
                     let mut envelopes: Vec<_> = (0..self.seat.job.plan.parallelism).map(envelope).collect();
                     taken.parcels.into_iter().for_each(|(to, parcel)| envelopes[to].parcels.push(parcel));
                     envelopes.retain(|envelope| !envelope.parcels.is_empty() || !envelope.marks.is_empty());

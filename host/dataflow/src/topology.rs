@@ -29,7 +29,10 @@ pub enum Target {
     Sink(usize),
     Chained(Vec<Branch>),
     /// `port` is an index into the sending stage's `targets`.
-    Stage { port: usize, feed: usize },
+    Stage {
+        port: usize,
+        feed: usize,
+    },
 }
 
 /// The receiving end of a branch.
@@ -51,7 +54,8 @@ struct Cutter<'a> {
 
 /// Each stage comes after all that feed it.
 pub fn stages(plan: &Plan) -> Vec<StagePlan> {
-    let stage = |head| StagePlan { head, branches: Vec::new(), targets: Vec::new(), feeds: Vec::new(), lanes: Vec::new() };
+    let stage =
+        |head| StagePlan { head, branches: Vec::new(), targets: Vec::new(), feeds: Vec::new(), lanes: Vec::new() };
     let stages = (0..plan.sources.len()).map(Head::Source).map(stage).collect();
     let mut cutter = Cutter { plan, stages, heads: Vec::new() };
     // An operator that needs no exchange runs in every stage that feeds it, so each input keeps its own watermark.
@@ -66,7 +70,8 @@ pub fn stages(plan: &Plan) -> Vec<StagePlan> {
         }
         upstream.sort_unstable();
         let must_merge = upstream.windows(2).any(|pair| pair[0] == pair[1]);
-        let is_head = must_merge || node.lookup.is_some() || plan.inlets(operator).any(|(_, it)| it.route != Route::Forward);
+        let is_head =
+            must_merge || node.lookup.is_some() || plan.inlets(operator).any(|(_, it)| it.route != Route::Forward);
         cutter.heads.push(is_head.then_some(cutter.stages.len()));
         if is_head {
             upstream = vec![cutter.stages.len()];
@@ -110,7 +115,8 @@ impl Cutter<'_> {
             sender.targets.push(to);
             sender.targets.len() - 1
         });
-        let is_lookup = matches!(sender.head, Head::Operator(operator) if self.plan.operators[operator].lookup.is_some());
+        let is_lookup =
+            matches!(sender.head, Head::Operator(operator) if self.plan.operators[operator].lookup.is_some());
         let (receiver, lanes) = (&mut self.stages[to], if is_lookup { self.plan.parallelism } else { 1 });
         let is_broadcast = inlet.port == Port::Broadcast;
         receiver.feeds.push(Feed { is_broadcast, first_lane: receiver.lanes.len(), lanes, makes_watermarks });

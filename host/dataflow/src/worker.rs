@@ -105,7 +105,10 @@ fn add_stage<'scope>(
         move |frontiers| {
             for input in &mut inputs {
                 input.for_each(|time, envelopes| {
-                    arrived.entry(*time.least().expect("an envelope is sent at one tick")).or_default().append(envelopes);
+                    arrived
+                        .entry(*time.least().expect("an envelope is sent at one tick"))
+                        .or_default()
+                        .append(envelopes);
                 });
             }
             let desk = &mut *desk.borrow_mut();
@@ -119,7 +122,9 @@ fn add_stage<'scope>(
                     break;
                 }
                 has_worked |= stage.tick(&tick, arrived.remove(&tick.number).unwrap_or_default(), &mut outbox);
-                for ((output, capability), envelopes) in outputs.iter_mut().zip(&mut capabilities).zip(&mut outbox.envelopes) {
+                for ((output, capability), envelopes) in
+                    outputs.iter_mut().zip(&mut capabilities).zip(&mut outbox.envelopes)
+                {
                     output.activate().give(capability, envelopes);
                     envelopes.clear();
                     capability.downgrade(&(tick.number + 1));

@@ -22,7 +22,11 @@ fn parts(folder: &Path) -> Vec<PathBuf> {
 pub fn check_folder(folder: &Path, overwrite: bool) -> Result<()> {
     ensure!(!folder.components().as_path().is_file(), "{} is a file, not a folder", folder.display());
     let is_free = overwrite || folder.join(MARKER).exists() || parts(folder).is_empty();
-    ensure!(is_free, "{} holds parts that Penstock did not write; move them, or set `overwrite = true`", folder.display());
+    ensure!(
+        is_free,
+        "{} holds parts that Penstock did not write; move them, or set `overwrite = true`",
+        folder.display()
+    );
     Ok(())
 }
 
@@ -52,7 +56,16 @@ impl FolderSink {
             FileFormat::Text => "txt",
         };
         let (folder, replaced, commits_as_it_goes) = (folder.to_owned(), parts(folder), spec.endless);
-        Ok(FolderSink { folder, extension, header, commits_as_it_goes, unfinished: None, replaced, committed: 0, _lock })
+        Ok(FolderSink {
+            folder,
+            extension,
+            header,
+            commits_as_it_goes,
+            unfinished: None,
+            replaced,
+            committed: 0,
+            _lock,
+        })
     }
 
     fn append(&mut self, records: &[u8]) -> io::Result<()> {

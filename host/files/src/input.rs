@@ -65,7 +65,8 @@ impl Input {
     pub fn read(&mut self, bytes: usize, is_final: bool, spec: &SourceSpec) -> Result<Reading> {
         loop {
             // Doubling keeps a long record from being scanned again and again.
-            let wanted = if self.encoding.is_some() { bytes.max(self.rest.len()) } else { START_BYTES.max(self.rest.len()) };
+            let wanted =
+                if self.encoding.is_some() { bytes.max(self.rest.len()) } else { START_BYTES.max(self.rest.len()) };
             let at_end = self.fill(wanted).with_context(|| format!("cannot read {}", self.name))? == 0;
             if at_end && is_final && self.rest.last().is_some_and(|last| *last != b'\n') {
                 self.rest.push(b'\n');
@@ -78,7 +79,12 @@ impl Input {
             }
             if at_end {
                 let is_whole = !is_final || self.rest.trim_ascii().is_empty();
-                ensure!(is_whole, "{} {}: a quote is never closed; set `quote = false` if quotes are plain text", self.place, self.line);
+                ensure!(
+                    is_whole,
+                    "{} {}: a quote is never closed; set `quote = false` if quotes are plain text",
+                    self.place,
+                    self.line
+                );
                 return Ok(Reading::AtEnd);
             }
         }
@@ -109,7 +115,9 @@ impl Input {
             [0x1F, 0x8B, ..] | [b'P', b'K', 3, 4, ..] => bail!("it is compressed; unpack it first"),
             _ => {}
         }
-        let Some(end) = memchr(b'\n', start).or((start.len() >= START_BYTES).then_some(start.len())) else { return Ok(()) };
+        let Some(end) = memchr(b'\n', start).or((start.len() >= START_BYTES).then_some(start.len())) else {
+            return Ok(());
+        };
         let first_line = start[..end].trim_ascii();
         if self.format != FileFormat::Text && first_line.contains(&b'\r') && end + 1 >= start.len() {
             bail!("its lines end with a bare carriage return; save it with LF or CRLF");
@@ -125,7 +133,10 @@ impl Input {
                 let delimiters = spec.delimiter.as_ref().map_or(&usual[..], std::slice::from_ref);
                 let found = find_header(start, delimiters, spec.quoted, spec.columns.as_deref(), &spec.wanted);
                 let Some(header) = found else { return Ok(()) };
-                ensure!(str::from_utf8(&start[..header.length]).is_ok(), "the text is not UTF-8; save the file as UTF-8");
+                ensure!(
+                    str::from_utf8(&start[..header.length]).is_ok(),
+                    "the text is not UTF-8; save the file as UTF-8"
+                );
                 (Format::Csv { dialect: header.dialect, columns: header.columns }, header.length)
             }
         };
@@ -150,12 +161,22 @@ impl Input {
         }
         let (place, first_line) = (self.place.clone(), self.line);
         self.line += memchr_iter(b'\n', &bytes).count() as u64;
-        Ok(Some(Chunk { bytes, encoding, place, first_line, changes: Vec::new(), holds_watermark: false, progress: None }))
+        Ok(Some(Chunk {
+            bytes,
+            encoding,
+            place,
+            first_line,
+            changes: Vec::new(),
+            holds_watermark: false,
+            progress: None,
+        }))
     }
 
     /// Whether its path now leads to another file, or to this one cut short, as after a log's rotation.
     pub fn was_replaced(&self) -> bool {
-        let Some((now, opened)) = self.path.as_ref().and_then(|path| path.metadata().ok().zip(self.file.metadata().ok())) else {
+        let Some((now, opened)) =
+            self.path.as_ref().and_then(|path| path.metadata().ok().zip(self.file.metadata().ok()))
+        else {
             return false;
         };
         now.ino() != opened.ino() || (!self.is_stream && now.len() < self.bytes_read)

@@ -50,7 +50,16 @@ pub fn source(spec: SourceSpec) -> Result<SourceInfo, BadSetting> {
         _ => files,
     };
     let open = Box::new(move || Ok(Box::new(FileSource::open(spec.clone(), location.clone())?) as Box<dyn Source>));
-    Ok(SourceInfo { format, file_format, columns, is_endless: follows || is_stream, is_table: false, has_changes: false, paths, open })
+    Ok(SourceInfo {
+        format,
+        file_format,
+        columns,
+        is_endless: follows || is_stream,
+        is_table: false,
+        has_changes: false,
+        paths,
+        open,
+    })
 }
 
 fn peek(path: &Path, format: FileFormat, spec: &SourceSpec) -> Result<Option<Format>> {
@@ -116,7 +125,8 @@ impl FileSource {
                 continue;
             };
             // A table's last row may lack its line break, and must be there when the gate opens.
-            let is_final = !follows || input.is_stream || !self.unread.is_empty() || (self.spec.is_broadcast && !self.is_loaded);
+            let is_final =
+                !follows || input.is_stream || !self.unread.is_empty() || (self.spec.is_broadcast && !self.is_loaded);
             if let Reading::Chunk(chunk) = input.read(bytes, is_final, &self.spec)? {
                 let share = (self.finished_bytes + input.bytes_read) as f64 / self.total_bytes.max(1) as f64;
                 let progress = (!follows && !input.is_stream && self.total_bytes > 0).then_some(share);

@@ -6,13 +6,16 @@ use penstock_row::{Field, Int, Reader, Type, Write};
 use smallvec::SmallVec;
 
 use crate::BadValue;
-use crate::json::write::{with_writer, write};
 use crate::json::read::read;
+use crate::json::write::{with_writer, write};
 use crate::scalar::put_int;
 
 pub enum Conversion {
     Copy(Type),
-    Int { from: Int, to: Int },
+    Int {
+        from: Int,
+        to: Int,
+    },
     IntToFloat(Int),
     /// A value that is always there, for an option.
     Some(Box<Conversion>),
@@ -20,7 +23,10 @@ pub enum Conversion {
     List(Box<Conversion>),
     Map(Box<Conversion>),
     Tuple(Vec<Conversion>),
-    Record { from: Vec<Type>, fields: Vec<FieldFrom> },
+    Record {
+        from: Vec<Type>,
+        fields: Vec<FieldFrom>,
+    },
     /// For each case: its new index, and its value's conversion.
     Variant(Vec<(u32, Conversion)>),
     ToJson(Type),
@@ -106,7 +112,9 @@ impl Conversion {
                 for field in fields {
                     match field {
                         FieldFrom::Fallback(fallback) => out.extend_from_slice(fallback),
-                        FieldFrom::Field { index, conversion: Conversion::Copy(_), .. } => out.extend_from_slice(values[*index]),
+                        FieldFrom::Field { index, conversion: Conversion::Copy(_), .. } => {
+                            out.extend_from_slice(values[*index])
+                        }
                         FieldFrom::Field { name, index, conversion } => {
                             conversion.apply(&mut Reader(values[*index]), out).map_err(|error| error.within(name))?;
                         }

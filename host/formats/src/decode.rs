@@ -37,11 +37,15 @@ impl Decoder {
             (Format::Row(from), _) => How::Row(Conversion::new(from, ty)?),
             (_, Type::Bytes) | (Format::Csv { .. }, Type::String) => How::Raw,
             (Format::Json, _) => How::Json(ty.clone()),
-            (Format::Csv { dialect, columns }, Type::Record(fields)) => How::Csv(CsvReader::new(dialect, columns, fields)?),
+            (Format::Csv { dialect, columns }, Type::Record(fields)) => {
+                How::Csv(CsvReader::new(dialect, columns, fields)?)
+            }
             (Format::Csv { dialect, columns }, Type::Json | Type::Map(_)) => {
                 How::CsvAsJson(CsvReader::new(dialect, columns, &[])?, ty.clone(), Vec::new())
             }
-            (Format::Csv { .. }, _) => return Err(BadValue::new(format!("the input has columns, where {ty} is needed"))),
+            (Format::Csv { .. }, _) => {
+                return Err(BadValue::new(format!("the input has columns, where {ty} is needed")));
+            }
             (Format::Text, _) if is_scalar(ty) || *ty == Type::Json => How::Text(ty.clone()),
             (Format::Text, _) => {
                 let advice = "set the source's `format` to \"json\", \"csv\" or \"tsv\"";

@@ -15,7 +15,9 @@ pub struct Encoder(How);
 
 enum How {
     /// The record's own bytes.
-    Raw { is_json: bool },
+    Raw {
+        is_json: bool,
+    },
     RowAsJson(Type),
     /// The record as one string, bytes or JSON value.
     Whole(Decoder, Vec<u8>),
@@ -37,7 +39,9 @@ pub fn header_line(format: &SinkFormat) -> Vec<u8> {
 /// The start of a record, for a message.
 pub fn show(record: &[u8], encoding: &Encoding) -> String {
     match &encoding.format {
-        Format::Row(ty) => row_to_json(record, ty).map_or_else(|error| error.to_string(), |json| excerpt(json.as_bytes())),
+        Format::Row(ty) => {
+            row_to_json(record, ty).map_or_else(|error| error.to_string(), |json| excerpt(json.as_bytes()))
+        }
         _ => excerpt(record),
     }
 }
@@ -72,7 +76,8 @@ impl Encoder {
         };
         // One writer for all is much faster than one for each. It puts a comma after each value, where a line ends.
         let (first, mut json) = (ends.len(), JsonWriter::new(out));
-        let written = records.try_for_each(|row| write(&mut Reader(row), ty, &mut json).map(|()| ends.push(json.position())));
+        let written =
+            records.try_for_each(|row| write(&mut Reader(row), ty, &mut json).map(|()| ends.push(json.position())));
         json.finish();
         if let Some(end) = ends.last() {
             out.resize(*end, 0);

@@ -42,7 +42,9 @@ pub fn whole_records(bytes: &[u8], format: &Format) -> usize {
 #[inline]
 fn is_blank(record: &[u8], format: &Format) -> bool {
     match format {
-        Format::Csv { dialect, .. } => record.iter().all(|byte| *byte == dialect.delimiter || byte.is_ascii_whitespace()),
+        Format::Csv { dialect, .. } => {
+            record.iter().all(|byte| *byte == dialect.delimiter || byte.is_ascii_whitespace())
+        }
         Format::Json => record.trim_ascii_start().is_empty(),
         Format::Text | Format::Row(_) => false,
     }

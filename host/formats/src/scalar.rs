@@ -66,7 +66,8 @@ pub fn from_text(text: &[u8], ty: &Type, times: &TimeFormat, out: &mut Vec<u8>) 
 }
 
 fn from_other_text(text: &str, ty: &Type, times: &TimeFormat, out: &mut Vec<u8>) -> Result<(), BadValue> {
-    let unexpected = |expected: &str| BadValue::new(format!("expected {expected}, found `{}`", excerpt(text.as_bytes())));
+    let unexpected =
+        |expected: &str| BadValue::new(format!("expected {expected}, found `{}`", excerpt(text.as_bytes())));
     match ty {
         Type::Int(int) => put_int(whole_number(text).ok_or_else(|| not_a_number(text, "a whole number"))?, *int, out)?,
         Type::F32 | Type::F64 => out.put_f64(text.parse().map_err(|_| not_a_number(text, "a number"))?),

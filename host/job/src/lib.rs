@@ -1,0 +1,32 @@
+//! Reads a job file, checks all of it, and makes its plan.
+
+mod document;
+mod functions;
+mod gates;
+mod graph;
+mod inlets;
+mod operators;
+mod planner;
+mod report;
+mod sinks;
+mod sources;
+mod spec;
+mod stream;
+mod table;
+mod views;
+
+use std::sync::Arc;
+
+use penstock_core::connector::{BadSetting, LookupInfo, LookupSpec, SinkInfo, SinkSpec, SourceInfo, SourceSpec, Url};
+use penstock_core::function::Component;
+
+pub use planner::{components, plan};
+pub use report::Invalid;
+
+/// What a job file's URLs and components stand for.
+pub trait Resources {
+    fn component(&self, url: &Url) -> anyhow::Result<Arc<dyn Component>>;
+    fn source(&self, spec: SourceSpec) -> Result<SourceInfo, BadSetting>;
+    fn sink(&self, spec: SinkSpec) -> Result<SinkInfo, BadSetting>;
+    fn lookup(&self, spec: LookupSpec) -> Result<LookupInfo, BadSetting>;
+}

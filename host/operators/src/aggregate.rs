@@ -34,11 +34,14 @@ fn step<'a>(op: WindowOp, cause: Cause<'a>, phase: u32) -> Step<'a> {
         WindowOp::Merge { into, from } => (EventKind::Merge, into, Extra::Slot(from)),
         WindowOp::Fire { accumulator, start, end, .. } => (EventKind::Fire, accumulator, Extra::Bounds(start, end)),
     };
-    let (time, key_hash) = if let WindowOp::Fire { end, key_hash, .. } = op { (end - 1, key_hash) } else { (NO_TIME, 0) };
+    let (time, key_hash) =
+        if let WindowOp::Fire { end, key_hash, .. } = op { (end - 1, key_hash) } else { (NO_TIME, 0) };
     let step = match cause {
         Cause::Element(element) if kind != EventKind::Fire => Step::of_element(kind, Some(key), element, NO_TIME),
         Cause::Element(element) => Step::of_trigger(kind, key, element.item.meta.order, time, NO_TIME),
-        Cause::Watermark(seq) => Step::of_trigger(kind, key, Order::of_trigger(seq, phase, time, key_hash), time, NO_TIME),
+        Cause::Watermark(seq) => {
+            Step::of_trigger(kind, key, Order::of_trigger(seq, phase, time, key_hash), time, NO_TIME)
+        }
     };
     Step { extra, ..step }
 }
@@ -122,7 +125,8 @@ impl Aggregate {
     ) -> Result<(), Failure> {
         self.windows.advance(watermark);
         while self.windows.next_due().is_some_and(|due| due <= watermark) {
-            planned.extend(self.windows.pop_closed(&mut runner.state.lock().keys).map(|op| (op, Cause::Watermark(seq))));
+            planned
+                .extend(self.windows.pop_closed(&mut runner.state.lock().keys).map(|op| (op, Cause::Watermark(seq))));
             if planned.len() >= PLAN_AHEAD {
                 self.flush(runner, moment, planned)?;
             }

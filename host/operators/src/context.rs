@@ -36,8 +36,9 @@ fn outlets(node: &OperatorNode) -> Vec<Outlet> {
         Role::Lookup { query, .. } => Some(OutputInfo { value: Some(query.clone()), ..OutputInfo::default() }),
         _ => None,
     };
-    let outlet = |info: OutputInfo| {
-        Outlet { encoding: info.value.clone().map(|ty| Arc::new(Encoding::from(Format::Row(ty)))), info }
+    let outlet = |info: OutputInfo| Outlet {
+        encoding: info.value.clone().map(|ty| Arc::new(Encoding::from(Format::Row(ty)))),
+        info,
     };
     node.function.outputs.iter().cloned().chain(queries).map(outlet).collect()
 }

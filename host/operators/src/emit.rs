@@ -106,7 +106,8 @@ impl Outlet {
                 collector.select(step.payload.map_or(tick_origin, |payload| &payload.origin), encoding);
                 collector.records.push(Meta { span: value(&mut rest, ty)?, ..meta });
             } else {
-                let no_record = || refuse("it emitted `Unchanged`, but a timer or window has no record to pass on".into());
+                let no_record =
+                    || refuse("it emitted `Unchanged`, but a timer or window has no record to pass on".into());
                 collector.pass(meta, step.payload.ok_or_else(no_record)?);
                 let too_much = || Fault::Trapped("it went over its output limit (`limits.output`)".to_owned());
                 room = room.checked_sub((meta.span.end - meta.span.start) as usize).ok_or_else(too_much)?;

@@ -92,7 +92,11 @@ impl Intake {
             port: inlet.port,
             route: inlet.route,
             key_fields,
-            time_field: view.time.as_ref().and_then(|timing| timing.field.as_ref()).map(|path| Locator::new(&view, path)),
+            time_field: view
+                .time
+                .as_ref()
+                .and_then(|timing| timing.field.as_ref())
+                .map(|path| Locator::new(&view, path)),
             view,
             decoders: ByEncoding::new(),
             subtasks: plan.parallelism,
@@ -211,7 +215,8 @@ impl Intake {
             _ if self.key_fields.len() > 1 => decoding.joined_keys.into(),
             _ => rows.clone(),
         };
-        let bytes = decoding.items.iter().flatten().map(|item| (item.row.end - item.row.start) as usize + size_of::<Item>());
+        let bytes =
+            decoding.items.iter().flatten().map(|item| (item.row.end - item.row.start) as usize + size_of::<Item>());
         let _credit = payload.origin.credit.more(bytes.sum());
         let decoded = Arc::new(Decoded { port: self.port, payload, rows, keys, _credit });
         for (share, items) in decoding.items.into_iter().enumerate().filter(|(_, items)| !items.is_empty()) {

@@ -109,7 +109,9 @@ impl AsyncLookup {
         self.release_marks(&mut leaving);
         answers.into_iter().for_each(|(id, answer)| self.settle(id, answer, &mut leaving));
         let Leaving { elements, marks } = leaving;
-        run_numbered(runner, moment, elements.len(), |index| (elements[index].element(), elements[index].answer.as_ref()))?;
+        run_numbered(runner, moment, elements.len(), |index| {
+            (elements[index].element(), elements[index].answer.as_ref())
+        })?;
         Ok(marks)
     }
 
@@ -156,7 +158,8 @@ impl AsyncLookup {
     }
 
     fn release(&mut self, id: u64, leaving: &mut Leaving) {
-        if let Entry::Pending(pending) = std::mem::replace(&mut self.queue[(id - self.first_id) as usize], Entry::Gone) {
+        if let Entry::Pending(pending) = std::mem::replace(&mut self.queue[(id - self.first_id) as usize], Entry::Gone)
+        {
             leaving.elements.push(pending);
         }
         self.release_marks(leaving);

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use penstock_core::batch::Batch;
 use penstock_core::function::Role;
+use penstock_core::plan::Port;
 use penstock_state::Mark;
 
 use crate::aggregate::Aggregate;
@@ -65,7 +66,8 @@ impl Operator {
         };
         // More keys are swept than can have been added, so expired ones cannot pile up.
         runner.state.lock().sweep(moment.now, 2 * elements.len() + 16);
-        runner.metrics().received[self.subtask].add(elements.len() as u64);
+        let data = elements.iter().filter(|element| element.decoded.port != Port::Broadcast);
+        runner.metrics().received[self.subtask].add(data.count() as u64);
         let outputs = (0..runner.node().outputs.len()).map(|output| {
             let batches = runner.take_emitted(output);
             runner.metrics().emitted[output].add(batches.iter().map(|batch| batch.records.len() as u64).sum());

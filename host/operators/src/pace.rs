@@ -23,7 +23,8 @@ impl Pace {
         let within_limits = (handled as f32 / (strain * 8.0)) as usize;
         let grown = if handled < offered { handled * 2 } else { self.limit.max(handled * 4) };
         // A small call's strain is mostly noise, which must not shrink the large ones.
-        self.limit = if handled >= self.limit || strain > 0.125 { grown.min(within_limits) } else { grown }.clamp(1, MOST);
+        self.limit =
+            if handled >= self.limit || strain > 0.125 { grown.min(within_limits) } else { grown }.clamp(1, MOST);
     }
 
     /// The next call stops before the event that returned an error.

@@ -58,7 +58,13 @@ struct Queues {
 }
 
 impl Pool {
-    pub fn new(job: Arc<JobContext>, operator: usize, node: &LookupNode, query_type: Type, row_type: Type) -> Arc<Pool> {
+    pub fn new(
+        job: Arc<JobContext>,
+        operator: usize,
+        node: &LookupNode,
+        query_type: Type,
+        row_type: Type,
+    ) -> Arc<Pool> {
         let entries = node.policy.cache.and_then(|cache| NonZeroUsize::new(cache.entries));
         let cache = entries.map(|entries| LruCache::with_hasher(entries, RandomState::default()));
         let queues = Mutex::new(Queues { waiting: VecDeque::new(), tasks: 0, answers: Vec::new(), cache });

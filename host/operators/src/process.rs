@@ -96,7 +96,13 @@ impl Process {
     }
 
     /// Fires the timers of one clock up to `until.due`, with the `seq` and phase of `until`.
-    fn fire_due(&mut self, runner: &mut Runner, moment: Moment<'_>, kind: EventKind, until: Order) -> Result<(), Failure> {
+    fn fire_due(
+        &mut self,
+        runner: &mut Runner,
+        moment: Moment<'_>,
+        kind: EventKind,
+        until: Order,
+    ) -> Result<(), Failure> {
         let (processing_time, after_watermark) = (kind == EventKind::ProcessingTimer, just_after(self.watermark));
         let watermark = if runner.input_ended { i64::MAX } else { self.watermark };
         loop {
@@ -164,7 +170,9 @@ impl Process {
             let mark = marks.get(cursor.mark as usize).filter(|mark| next.is_none_or(|next| mark.seq < next.seq()));
             let timer_is_due = self.event_timers.next_time().is_some_and(|time| time <= cursor.watermark);
             let step = if timer_is_due && seq_is_over && mark.is_none_or(|mark| mark.seq > cursor.seq) {
-                let Some(timer) = (!is_broadcast).then(|| self.event_timers.pop_due(cursor.watermark)).flatten() else { break };
+                let Some(timer) = (!is_broadcast).then(|| self.event_timers.pop_due(cursor.watermark)).flatten() else {
+                    break;
+                };
                 let order = Order::of_trigger(cursor.seq, runner.phase() + 1, timer.time, timer.hash);
                 Step::of_trigger(EventKind::EventTimer, timer.key, order, timer.time, cursor.watermark)
             } else if let Some(mark) = mark {

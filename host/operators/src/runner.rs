@@ -158,7 +158,13 @@ impl Runner {
     }
 
     /// Checks all of a call's effects, and only then applies them.
-    fn accept(&mut self, moment: Moment<'_>, effects: Effects, steps: &[Step<'_>], is_echo: bool) -> Result<Done, Fault> {
+    fn accept(
+        &mut self,
+        moment: Moment<'_>,
+        effects: Effects,
+        steps: &[Step<'_>],
+        is_echo: bool,
+    ) -> Result<Done, Fault> {
         let Effects { handled, outputs, writes, timers, counts, visit, strain } = effects;
         let (job, offered) = (self.job.clone(), steps.len());
         let (node, outlets) = (&job.plan.operators[self.operator], &job.outlets[self.operator]);
@@ -168,7 +174,8 @@ impl Runner {
             return Err(breach(Malformed(&"its outputs or counters are not those that it declared")));
         }
         if visit && (steps[0].kind != EventKind::Broadcast || node.function.key.is_none()) {
-            let message = "it asked to visit its keys, which only the broadcast side of a keyed function can".to_owned();
+            let message =
+                "it asked to visit its keys, which only the broadcast side of a keyed function can".to_owned();
             return Err(Fault::Returned { event: handled - 1, message });
         }
         timers.iter().try_for_each(|timer| self.check_timer(timer, steps))?;
@@ -193,7 +200,8 @@ impl Runner {
             return Err(breach(Malformed(&"a timer belongs to no keyed event")));
         }
         if !timer.processing_time && !timer.delete && !self.has_event_time {
-            let message = "it set an event-time timer, but its input has no event time; give the source an `event_time`";
+            let message =
+                "it set an event-time timer, but its input has no event time; give the source an `event_time`";
             return Err(Fault::Returned { event: timer.event, message: message.to_owned() });
         }
         Ok(())
@@ -229,7 +237,10 @@ impl Runner {
             Extra::Bounds(start, end) => format!("the window from {} to {}", format_time(start), format_time(end)),
             _ => format!("the timer for {}", format_time(step.meta.order.due)),
         };
-        Failure { seq: step.meta.order.seq, message: format!("{cause}\n  in {what}, of key {}", key.unwrap_or_default()) }
+        Failure {
+            seq: step.meta.order.seq,
+            message: format!("{cause}\n  in {what}, of key {}", key.unwrap_or_default()),
+        }
     }
 
     /// Counts late elements and, if the operator has a `late` output, sends them to it.

@@ -27,7 +27,8 @@ pub fn lookup(spec: LookupSpec, runtime: &Handle) -> Result<LookupInfo, BadSetti
     let database = Database::at(&spec.url).map_err(|error| BadSetting::new("url", error))?;
     let query = AssertSqlSafe(Arc::<str>::from(spec.query)).into_sql_str();
     let shape = runtime.block_on(async {
-        let mut connection = database.connect(Duration::from_secs(5)).await.map_err(|error| BadSetting::new("url", error))?;
+        let mut connection =
+            database.connect(Duration::from_secs(5)).await.map_err(|error| BadSetting::new("url", error))?;
         shape(&mut connection, &query).await.map_err(|error| BadSetting::new("query", error))
     })?;
     let pool = Pool { database, query, permits: Semaphore::new(spec.connections), idle: Mutex::default() };
@@ -65,16 +66,24 @@ impl Pool {
     /// Returns None if a writer holds the database.
     async fn attempt(&self, connection: &mut SqliteConnection, ty: &Type, values: &[u8]) -> Result<Option<Vec<u8>>> {
         let (mut values, mut lines) = (Reader(values), Vec::new());
-        let query = query_values(ty).into_iter().try_fold(sqlx::query(self.query.clone()), |query, ty| bind(query, &mut values, ty))?;
+        let query = query_values(ty)
+            .into_iter()
+            .try_fold(sqlx::query(self.query.clone()), |query, ty| bind(query, &mut values, ty))?;
         let mut rows = query.fetch(connection);
         loop {
             match rows.try_next().await {
                 Ok(Some(row)) => write_line(&row, 0..row.len(), &mut lines)?,
                 Ok(None) => return Ok(Some(lines)),
-                Err(sqlx::Error::Database(error)) if error.code().is_some_and(|code| code == SQLITE_BUSY) => return Ok(None),
+                Err(sqlx::Error::Database(error)) if error.code().is_some_and(|code| code == SQLITE_BUSY) => {
+                    return Ok(None);
+                }
                 Err(error) => return Err(plain(error)),
             }
-            ensure!(lines.len() <= LOOKUP_ANSWER_BYTES, "the answer is over the limit of {}", size(LOOKUP_ANSWER_BYTES));
+            ensure!(
+                lines.len() <= LOOKUP_ANSWER_BYTES,
+                "the answer is over the limit of {}",
+                size(LOOKUP_ANSWER_BYTES)
+            );
         }
     }
 }

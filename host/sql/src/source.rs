@@ -57,7 +57,11 @@ pub fn source(spec: SourceSpec, runtime: &Handle) -> Result<SourceInfo, BadSetti
     })
 }
 
-async fn names(connection: &mut SqliteConnection, query: &'static str, value: Option<&str>) -> Result<Vec<String>, BadSetting> {
+async fn names(
+    connection: &mut SqliteConnection,
+    query: &'static str,
+    value: Option<&str>,
+) -> Result<Vec<String>, BadSetting> {
     let query = value.into_iter().fold(sqlx::query_scalar(query), |query, value| query.bind(value));
     query.fetch_all(connection).await.map_err(|error| BadSetting::new("url", plain(error)))
 }
@@ -142,7 +146,8 @@ impl Outgoing<'_> {
 
     /// Deletes go first, so that a row which takes another's place is not removed with it.
     async fn send_changes(&mut self, before: &Rows, after: &Rows) -> Result<()> {
-        let mut deleted: Vec<_> = before.iter().filter(|(key, _)| !after.contains_key(*key)).map(|(_, row)| row).collect();
+        let mut deleted: Vec<_> =
+            before.iter().filter(|(key, _)| !after.contains_key(*key)).map(|(_, row)| row).collect();
         deleted.sort_unstable();
         for (_, line) in deleted {
             self.push(Change::Delete, line);
@@ -167,7 +172,8 @@ async fn data_version(connection: &mut SqliteConnection) -> Result<i64> {
 impl Table {
     async fn read(&self, events: &mpsc::Sender<Result<SourceEvent>>) -> Result<()> {
         let connection = &mut self.database.connect(LOCK_WAIT).await?;
-        let mut out = Outgoing { table: self, events, place: self.place.clone(), bytes: vec![], changes: vec![], sent: 0 };
+        let mut out =
+            Outgoing { table: self, events, place: self.place.clone(), bytes: vec![], changes: vec![], sent: 0 };
         let mut version = data_version(connection).await?;
         let mut rows = self.scan(connection, Some(&mut out)).await?;
         out.flush_above(0).await?;

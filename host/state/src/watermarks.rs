@@ -47,7 +47,13 @@ pub struct Tracker {
 impl Tracker {
     pub fn new(roles: impl IntoIterator<Item = LaneRole>) -> Tracker {
         let lane = |role| Lane { role, watermark: NO_TIME, idle: false, loaded: false, ended: false };
-        Tracker { lanes: roles.into_iter().map(lane).collect(), watermark: NO_TIME, idle: false, loaded: false, ended: false }
+        Tracker {
+            lanes: roles.into_iter().map(lane).collect(),
+            watermark: NO_TIME,
+            idle: false,
+            loaded: false,
+            ended: false,
+        }
     }
 
     pub fn broadcast_loaded(&self) -> bool {

@@ -66,7 +66,14 @@ impl Windows {
 
     /// Plans a record's steps. Returns false if it is too late for every window.
     #[inline]
-    pub fn add(&mut self, key: &[u8], hash: u32, time: i64, keys: &mut KeyedStore, mut plan: impl FnMut(WindowOp)) -> bool {
+    pub fn add(
+        &mut self,
+        key: &[u8],
+        hash: u32,
+        time: i64,
+        keys: &mut KeyedStore,
+        mut plan: impl FnMut(WindowOp),
+    ) -> bool {
         let (size, slide, offset) = match self.spec.shape {
             WindowShape::Session { gap } => return self.add_to_session(key, hash, time..time + gap, keys, plan),
             WindowShape::Sliding { size, slide, offset } => (size, slide, offset),
@@ -96,7 +103,8 @@ impl Windows {
         let owner = keys.intern(key, hash);
         keys.pin(owner);
         let before_end = self.sessions.range((owner, i64::MIN)..=(owner, bounds.end)).rev();
-        let touching = before_end.map(|(_, id)| *id).take_while(|id| self.window(*id).is_some_and(|it| it.end >= bounds.start));
+        let touching =
+            before_end.map(|(_, id)| *id).take_while(|id| self.window(*id).is_some_and(|it| it.end >= bounds.start));
         let mut touching: smallvec::SmallVec<[KeyId; 2]> = touching.collect();
         if touching.is_empty() && self.is_gone(bounds.end) {
             keys.unpin(owner);

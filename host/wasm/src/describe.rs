@@ -39,7 +39,9 @@ fn function(described: types::Function) -> Result<FunctionInfo> {
         types::Role::Process => Role::Process,
         types::Role::Aggregate => Role::Aggregate,
         types::Role::Lookup(row) => match outputs.pop() {
-            Some(OutputInfo { value: Some(query), key: None, timed: false, .. }) => Role::Lookup { query, row: schema(row)? },
+            Some(OutputInfo { value: Some(query), key: None, timed: false, .. }) => {
+                Role::Lookup { query, row: schema(row)? }
+            }
             _ => bail!("a lookup's last output must carry its queries"),
         },
     };

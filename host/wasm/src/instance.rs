@@ -53,7 +53,10 @@ impl Running {
         Ok(Running { store, exports })
     }
 
-    fn call<T>(&mut self, act: impl FnOnce(&Functions, &mut Store<Sandbox>) -> wasmtime::Result<T>) -> Result<T, String> {
+    fn call<T>(
+        &mut self,
+        act: impl FnOnce(&Functions, &mut Store<Sandbox>) -> wasmtime::Result<T>,
+    ) -> Result<T, String> {
         Sandbox::begin_call(&mut self.store);
         act(&self.exports, &mut self.store).map_err(|error| self.store.data_mut().explain(&error))
     }

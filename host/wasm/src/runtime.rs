@@ -59,9 +59,11 @@ impl Runtime {
         }
         let component = wasmtime::component::Component::new(self.linker.engine(), bytes)?;
         let linked = self.linker.instantiate_pre(&component);
-        let linked = linked.map_err(|error| anyhow!("it imports something that the sandbox does not offer: {error:#}"))?;
+        let linked =
+            linked.map_err(|error| anyhow!("it imports something that the sandbox does not offer: {error:#}"))?;
         let typed = FunctionsPre::new(linked);
-        let typed = typed.map_err(|error| anyhow!("it is not of the world `penstock:function/functions`: {error:#}"))?;
+        let typed =
+            typed.map_err(|error| anyhow!("it is not of the world `penstock:function/functions`: {error:#}"))?;
         Ok(Arc::new(Compiled::new(typed)?))
     }
 }

@@ -28,7 +28,8 @@ fn first_rows(start: &[u8], dialect: &CsvDialect) -> Vec<Row> {
     while let Some(length) = csv_record_end(&start[at..], dialect).filter(|_| rows.len() < ROWS) {
         let record = &start[at..at + length];
         let cells = splitter.split(record.strip_suffix(b"\r").unwrap_or(record));
-        let cells: Vec<_> = (0..cells.width()).map(|index| String::from_utf8_lossy(cells.get(index)).trim().to_owned()).collect();
+        let cells: Vec<_> =
+            (0..cells.width()).map(|index| String::from_utf8_lossy(cells.get(index)).trim().to_owned()).collect();
         at += length + 1;
         if !cells.is_empty() {
             rows.push(Row { cells, end: at });
@@ -41,7 +42,13 @@ fn first_rows(start: &[u8], dialect: &CsvDialect) -> Vec<Row> {
 ///
 /// With `given` columns, the file needs no header, but one that repeats them is skipped. Without, the header is the row
 /// that has most of the `wanted` names, or else the first of the widest. Returns None if there is no whole row yet.
-pub fn find_header(start: &[u8], delimiters: &[u8], quoted: bool, given: Option<&[String]>, wanted: &[String]) -> Option<Header> {
+pub fn find_header(
+    start: &[u8],
+    delimiters: &[u8],
+    quoted: bool,
+    given: Option<&[String]>,
+    wanted: &[String],
+) -> Option<Header> {
     let judged = delimiters.iter().enumerate().filter_map(|(preference, delimiter)| {
         let dialect = CsvDialect { delimiter: *delimiter, quoted };
         let rows = first_rows(start, &dialect);

@@ -193,12 +193,18 @@ impl JsonReader<'_> {
     }
 
     /// Reads the object again for missing fields under another spelling, such as `userId` for `user_id`.
-    fn retyped_fields(&mut self, text_start: usize, fields: &[Field], found: &mut [Option<Span>]) -> Result<(), BadValue> {
+    fn retyped_fields(
+        &mut self,
+        text_start: usize,
+        fields: &[Field],
+        found: &mut [Option<Span>],
+    ) -> Result<(), BadValue> {
         let json = Jiter::new(self.json.slice_to_current(text_start));
         let mut again = JsonReader { json, times: self.times, out: self.out };
         let mut next = again.json.next_object()?;
         while let Some(key) = next {
-            let retyped = (0..fields.len()).find(|index| found[*index].is_none() && same_name(&fields[*index].name, key));
+            let retyped =
+                (0..fields.len()).find(|index| found[*index].is_none() && same_name(&fields[*index].name, key));
             match retyped.filter(|_| !fields.iter().any(|field| field.name == key)) {
                 Some(index) => {
                     let start = again.out.len();

@@ -79,7 +79,11 @@ pub fn write(row: &mut Reader<'_>, ty: &Type, json: &mut JsonWriter<'_>) -> Resu
     Ok(())
 }
 
-fn array<'t>(row: &mut Reader<'_>, types: impl Iterator<Item = &'t Type>, json: &mut JsonWriter<'_>) -> Result<(), BadValue> {
+fn array<'t>(
+    row: &mut Reader<'_>,
+    types: impl Iterator<Item = &'t Type>,
+    json: &mut JsonWriter<'_>,
+) -> Result<(), BadValue> {
     json.start_array()?;
     for ty in types {
         value(row, ty, json)?;
@@ -88,7 +92,10 @@ fn array<'t>(row: &mut Reader<'_>, types: impl Iterator<Item = &'t Type>, json: 
 }
 
 /// Appends one JSON value to `out`.
-pub fn with_writer(out: &mut Vec<u8>, write: impl FnOnce(&mut JsonWriter<'_>) -> Result<(), BadValue>) -> Result<(), BadValue> {
+pub fn with_writer(
+    out: &mut Vec<u8>,
+    write: impl FnOnce(&mut JsonWriter<'_>) -> Result<(), BadValue>,
+) -> Result<(), BadValue> {
     let mut json = JsonWriter::new(out);
     let written = write(&mut json);
     json.finish();

@@ -1,0 +1,64 @@
+//! What a run says at its end.
+
+use std::time::Duration;
+
+use indicatif::HumanCount;
+use penstock_core::metrics::{Count, OperatorMetrics};
+use penstock_core::plan::OperatorNode;
+use penstock_core::text::printable;
+use penstock_dataflow::{Ending, Job};
+
+fn counted(count: &Count, what: &str) -> String {
+    format!("{} {what}", HumanCount(count.get()))
+}
+
+fn operator(node: &OperatorNode, metrics: &OperatorMetrics) -> String {
+    let received: Vec<_> = metrics.received.iter().map(Count::get).collect();
+    let total: u64 = received.iter().sum();
+    let mut parts = vec![format!("{} in", HumanCount(total))];
+    for (output, count) in node.outputs.iter().zip(&metrics.emitted).take(node.function.outputs.len()) {
+        parts.push(counted(
+            count,
+            &if output.name.is_empty() { "out".to_owned() } else { format!("to {}", output.name) },
+        ));
+    }
+    let troubles = [
+        (&metrics.late, "late"),
+        (&metrics.lookups_timed_out, "timed out"),
+        (&metrics.lookups_failed, "failed"),
+        (&metrics.lookups_cached, "from the cache"),
+    ];
+    parts.extend(troubles.iter().filter(|(count, _)| count.get() > 0).map(|(count, what)| counted(count, what)));
+    parts.extend(node.function.counters.iter().zip(&metrics.counters).map(|(name, count)| counted(count, name)));
+    let (busiest, most) = received.iter().enumerate().max_by_key(|(_, count)| **count).unwrap_or((0, &0));
+    if node.key.is_some() && total >= 1000 && most * received.len() as u64 > total * 3 / 2 {
+        parts.push(format!("{}% on subtask {busiest}", most * 100 / total));
+    }
+    parts.join(", ")
+}
+
+pub fn of(job: &Job, ending: Ending, took: Duration) -> String {
+    let (plan, metrics) = (job.plan(), job.metrics());
+    let operators = || plan.operators.iter().zip(&metrics.operators);
+    let sources = plan.sources.iter().zip(&metrics.sources).map(|(node, count)| (&node.name, counted(count, "read")));
+    let sinks = plan.sinks.iter().zip(&metrics.sinks).map(|(node, count)| (&node.name, counted(count, "written")));
+    let rows: Vec<_> =
+        sources.chain(operators().map(|(node, it)| (&node.name, operator(node, it)))).chain(sinks).collect();
+    let width = rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
+    let how = if ending == Ending::Finished { "finished in" } else { "was stopped before the end of its input, after" };
+    let mut lines = vec![format!(
+        "{} {how} {:.2} s at parallelism {}",
+        printable(&plan.name),
+        took.as_secs_f64(),
+        plan.parallelism
+    )];
+    lines.extend(rows.iter().map(|(name, counts)| format!("  {name:width$}  {counts}")));
+    for (node, metrics) in operators().filter(|(_, metrics)| metrics.unfired_timers.get() > 0) {
+        let timers = counted(&metrics.unfired_timers, "of its timers");
+        lines.push(format!(
+            "warn: {}: {timers} did not fire, because they were set after the input had ended",
+            node.name
+        ));
+    }
+    lines.join("\n")
+}

@@ -1,0 +1,84 @@
+//! Goes through a job from its sources to its sinks. An error hides only the checks that depend on what is wrong.
+
+use std::path::Path;
+use std::thread;
+
+use penstock_core::connector::{LookupInfo, Url};
+use penstock_core::limits::PARALLELISM;
+use penstock_core::plan::Plan;
+use penstock_core::text::suggestion;
+
+use crate::Resources;
+use crate::document::Document;
+use crate::functions::{self, Function};
+use crate::gates::Gates;
+use crate::graph::{Graph, Node, Wire};
+use crate::report::{Invalid, Report};
+use crate::spec::JobSpec;
+use crate::stream::Stream;
+
+pub struct Planner<'a> {
+    pub job: &'a JobSpec<'a>,
+    pub graph: &'a Graph,
+    pub gates: &'a Gates,
+    pub report: &'a Report,
+    pub resources: &'a dyn Resources,
+    /// These two are indexed as in the job file.
+    pub functions: &'a [Option<Function>],
+    pub lookups: &'a [Option<LookupInfo>],
+    /// The named streams of each node that has been planned.
+    pub outputs: Vec<(Node, Vec<(String, Stream)>)>,
+    /// Its indexes hold only if there is no error.
+    pub plan: Plan,
+}
+
+impl Planner<'_> {
+    pub fn stream(&self, wire: &Wire) -> Option<&Stream> {
+        let (_, outputs) = self.outputs.iter().find(|(node, _)| Some(*node) == wire.from)?;
+        outputs.iter().find(|(name, _)| *name == wire.output).map(|(_, stream)| stream).or_else(|| {
+            let hint = suggestion(&wire.output, outputs[1..].iter().map(|(name, _)| name.as_str()));
+            self.report.refuse(wire.name.place, format!("there is no side output `{}`; {hint}", wire.name.value))
+        })
+    }
+}
+
+/// The components that a job file names.
+pub fn components(path: &Path) -> Result<Vec<Url>, Invalid> {
+    let document = Document::read(path, &[])?;
+    let urls = JobSpec::read(&document).operators.into_iter().filter_map(|operator| operator.component).collect();
+    if document.report.is_clean() { Ok(urls) } else { Err(document.report.invalid()) }
+}
+
+/// Each of `overrides` is `NAME.KEY=VALUE`. Nothing is written, and no stream is read.
+pub fn plan(
+    path: &Path,
+    overrides: &[String],
+    parallelism: Option<usize>,
+    resources: &dyn Resources,
+) -> Result<Plan, Invalid> {
+    let document = Document::read(path, overrides)?;
+    let (job, report) = (&JobSpec::read(&document), &document.report);
+    let graph = &Graph::new(job, report);
+    let functions: Vec<_> = job.operators.iter().map(|operator| functions::load(operator, resources)).collect();
+    let lookups = job.lookups.iter().map(|lookup| {
+        if job.operators.iter().all(|operator| !operator.table.may_have("lookup")) {
+            lookup.table.error("", format!("no operator has `lookup = \"{}\"`", lookup.table.name));
+        }
+        lookup.table.accept(resources.lookup(lookup.connector.clone()?))
+    });
+    let cores = || thread::available_parallelism().map_or(1, usize::from).min(PARALLELISM as usize);
+    let plan = Plan {
+        name: job.name.clone().unwrap_or_else(|| path.display().to_string()),
+        parallelism: parallelism.or(job.parallelism).unwrap_or_else(cores),
+        sources: Vec::new(),
+        operators: Vec::new(),
+        sinks: Vec::new(),
+        edges: Vec::new(),
+    };
+    let (gates, functions, lookups) = (&Gates::new(job, graph), &functions, &lookups.collect::<Vec<_>>());
+    let mut planner = Planner { job, graph, gates, report, resources, functions, lookups, outputs: Vec::new(), plan };
+    planner.add_sources();
+    graph.order.iter().for_each(|operator| _ = planner.add_operator(*operator));
+    (0..job.sinks.len()).for_each(|sink| _ = planner.add_sink(sink));
+    if report.is_clean() { Ok(planner.plan) } else { Err(report.invalid()) }
+}

@@ -1,0 +1,104 @@
+//! Gathers a job file's errors, and shows each in its place.
+
+use std::cell::RefCell;
+use std::fmt::{self, Display};
+use std::ops::Range;
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use penstock_core::text::printable;
+
+const MOST_SHOWN: usize = 100;
+
+/// A range of the job file, which is text 0, or of a `--set`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub text: usize,
+    start: usize,
+    end: usize,
+}
+
+impl Place {
+    pub fn new(text: usize, range: Range<usize>) -> Place {
+        Place { text, start: range.start, end: range.end }
+    }
+}
+
+/// A value, and where it was written.
+#[derive(Clone, Debug)]
+pub struct At<T> {
+    pub value: T,
+    pub place: Place,
+}
+
+#[derive(Default)]
+pub struct Report {
+    /// Each with its name.
+    texts: Vec<(String, String)>,
+    errors: RefCell<Vec<(Place, String)>>,
+}
+
+/// All that is wrong with a job, ready to print.
+#[derive(Debug)]
+pub struct Invalid(pub String);
+
+impl Display for Invalid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Invalid {}
+
+impl Report {
+    pub fn add_text(&mut self, name: String, text: &str) -> usize {
+        self.texts.push((name, without_passwords(text)));
+        self.texts.len() - 1
+    }
+
+    pub fn error(&self, place: Place, message: impl Display) {
+        self.errors.borrow_mut().push((place, format!("{message:#}")));
+    }
+
+    /// Records an error in place of a value.
+    pub fn refuse<T>(&self, place: Place, message: impl Display) -> Option<T> {
+        self.error(place, message);
+        None
+    }
+
+    pub fn is_clean(&self) -> bool {
+        self.errors.borrow().is_empty()
+    }
+
+    pub fn invalid(&self) -> Invalid {
+        let mut errors = self.errors.borrow().clone();
+        errors.sort();
+        errors.dedup();
+        let shown = errors.iter().take(MOST_SHOWN).map(|(place, message)| {
+            let (name, text) = &self.texts[place.text];
+            let mark =
+                AnnotationKind::Primary.span(text.floor_char_boundary(place.start)..text.ceil_char_boundary(place.end));
+            let title = Level::ERROR.primary_title(printable(&without_passwords(message)));
+            Renderer::plain().render(&[title.element(Snippet::source(text).path(name).annotation(mark))]) + "\n\n"
+        });
+        let count = if errors.len() == 1 { "1 error".to_owned() } else { format!("{} errors", errors.len()) };
+        Invalid(format!("{}{} has {count}", shown.collect::<String>(), self.texts[0].0))
+    }
+}
+
+/// Stars out the passwords of URLs, and keeps every other byte where it is.
+fn without_passwords(text: &str) -> String {
+    let mut masked = text.to_owned();
+    let mut hide = |range: Range<usize>| masked.replace_range(range.clone(), &"*".repeat(range.len()));
+    for (at, mark) in text.match_indices("://") {
+        let start = at + mark.len();
+        let line = text[start..].lines().next().unwrap_or_default();
+        if let Some((end, colon)) = line.rfind('@').and_then(|end| Some((end, line[..end].find(':')?))) {
+            hide(start + colon + 1..start + end);
+        }
+    }
+    for (at, mark) in text.to_ascii_lowercase().match_indices("password=") {
+        let value = &text[at + mark.len()..];
+        hide(at + mark.len()..at + mark.len() + value.find(['&', '"', '\n']).unwrap_or(value.len()));
+    }
+    masked
+}

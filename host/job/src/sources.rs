@@ -1,0 +1,83 @@
+//! Checks the sources.
+
+use penstock_core::plan::{Port, Producer, SourceNode};
+use penstock_row::Type;
+
+use crate::graph::{Node, Wire};
+use crate::planner::Planner;
+use crate::stream::{Clock, Shape, Stream};
+
+impl Planner<'_> {
+    /// The fields that the job reads from a source.
+    fn wanted(&self, source: usize) -> Vec<String> {
+        let spec = &self.job.sources[source];
+        let mut wanted: Vec<_> =
+            spec.time.field.iter().map(|field| field.value.clone()).chain(spec.change_field.clone()).collect();
+        for wire in self.graph.readers(Node::Source(source)) {
+            match wire.to {
+                Node::Operator(operator) => {
+                    let ty = self.functions[operator]
+                        .as_ref()
+                        .and_then(|function| self.input_type(wire, &function.info).ok());
+                    wanted.extend(ty.iter().flat_map(|(_, ty)| Type::fields(ty)).map(|field| field.name.clone()));
+                    wanted.extend(self.job.operators[operator].key_by.iter().flat_map(|fields| fields.value.clone()));
+                }
+                Node::Sink(sink) => wanted.extend(self.job.sinks[sink].columns.iter().flatten().cloned()),
+                Node::Source(_) => {}
+            }
+        }
+        wanted.sort();
+        wanted.dedup();
+        wanted
+    }
+
+    pub fn add_sources(&mut self) {
+        let wires = || self.graph.wires.iter();
+        let is_data = |wire: &Wire| wire.port != Port::Broadcast;
+        let behind_sinks = self.graph.sources_behind(wires().filter(|wire| matches!(wire.to, Node::Sink(_))), is_data);
+        let behind_broadcasts = self.graph.sources_behind(wires().filter(|wire| !is_data(wire)), |_| true);
+        for (index, spec) in self.job.sources.iter().enumerate() {
+            let table = &spec.table;
+            if !self.graph.may_be_read(Node::Source(index), "") {
+                table.error("", format!("nothing reads the source `{}`", table.name));
+            }
+            if table.has("disorder") && !table.has("event_time") {
+                table.error("disorder", "`disorder` needs an `event_time`");
+            }
+            let Some(mut connector) = spec.connector.clone() else { continue };
+            let is_standard_input = |url: &str| url == "-";
+            let mut earlier = self.job.sources[..index].iter().filter_map(|source| source.connector.as_ref());
+            if is_standard_input(&connector.url.text) && earlier.any(|other| is_standard_input(&other.url.text)) {
+                table.error("url", "only one source can read standard input");
+            }
+            (connector.wanted, connector.is_broadcast) = (self.wanted(index), behind_broadcasts.contains(&index));
+            let Some(info) = table.accept(self.resources.source(connector)) else { continue };
+            let stream = Stream {
+                from: Producer::Source(index),
+                shapes: vec![Shape {
+                    format: info.format.clone(),
+                    file_format: info.file_format,
+                    columns: info.columns.clone(),
+                }],
+                key: None,
+                has_event_time: spec.time.field.is_some(),
+                clock: spec
+                    .time
+                    .field
+                    .clone()
+                    .map(|field| Clock { field: Some(field), disorder_ms: spec.time.disorder_ms }),
+                has_changes: info.has_changes || spec.change_field.is_some(),
+                is_table: info.is_table,
+            };
+            self.outputs.push((Node::Source(index), vec![(String::new(), stream)]));
+            self.plan.sources.push(SourceNode {
+                name: table.name.to_owned(),
+                info,
+                idle_after: spec.idle_after,
+                change_field: spec.change_field.clone(),
+                broadcast_only: behind_broadcasts.contains(&index) && !behind_sinks.contains(&index),
+                waits_for: Vec::new(),
+            });
+        }
+    }
+}

@@ -1,0 +1,292 @@
+//! The keys of a job file, and their defaults. Nothing here looks beyond one table.
+
+use std::time::Duration;
+
+use penstock_core::batch::TimeFormat;
+use penstock_core::connector::{FileFormat, LookupSpec, SourceSpec, Url};
+use penstock_core::function::Limits;
+use penstock_core::limits::{
+    GUEST_MEMORY_BYTES, GUEST_OUTPUT_BYTES, JOB_NODES, LOOKUP_CAPACITY, PARALLELISM, WINDOWS_PER_RECORD,
+};
+use penstock_core::plan::{CachePolicy, LookupOrder, LookupPolicy, Route, WindowShape, WindowSpec};
+use penstock_formats::check_time_pattern;
+
+use crate::document::{Document, Value};
+use crate::report::At;
+use crate::table::Table;
+
+pub struct JobSpec<'a> {
+    pub name: Option<String>,
+    pub parallelism: Option<usize>,
+    pub sources: Vec<Source<'a>>,
+    pub operators: Vec<Operator<'a>>,
+    pub lookups: Vec<Lookup<'a>>,
+    pub sinks: Vec<Sink<'a>>,
+}
+
+pub struct Time {
+    pub field: Option<At<String>>,
+    pub disorder_ms: i64,
+}
+
+pub struct Source<'a> {
+    pub table: Table<'a>,
+    pub connector: Option<SourceSpec>,
+    pub time: Time,
+    pub idle_after: Option<Duration>,
+    pub change_field: Option<String>,
+}
+
+/// The case of the function's broadcast type that an input fills, if the job file names one, and the input.
+pub type BroadcastInput = (Option<At<String>>, At<String>);
+
+pub struct Operator<'a> {
+    pub table: Table<'a>,
+    pub component: Option<Url>,
+    pub function: Option<String>,
+    pub input: Vec<At<String>>,
+    pub second_input: Vec<At<String>>,
+    pub broadcast: Vec<BroadcastInput>,
+    pub key_by: Option<At<Vec<String>>>,
+    pub second_key_by: Option<At<Vec<String>>>,
+    pub partition: Option<Route>,
+    pub gate_timeout: Option<Duration>,
+    pub broadcast_in_watermark: bool,
+    pub params: Option<Table<'a>>,
+    pub ttl: Option<Table<'a>>,
+    pub window: Option<WindowSpec>,
+    pub lookup: Option<String>,
+    pub dropped: Vec<At<String>>,
+    pub time: Time,
+    pub limits: Limits,
+}
+
+pub struct Lookup<'a> {
+    pub table: Table<'a>,
+    pub connector: Option<LookupSpec>,
+    pub policy: LookupPolicy,
+}
+
+pub struct Sink<'a> {
+    pub table: Table<'a>,
+    pub url: Option<Url>,
+    pub input: Vec<At<String>>,
+    pub format: Option<FileFormat>,
+    pub columns: Option<Vec<String>>,
+    pub delimiter: Option<u8>,
+    pub header: bool,
+    pub escape_formulas: bool,
+    pub overwrite: bool,
+}
+
+pub fn milliseconds(duration: Duration) -> i64 {
+    duration.as_millis() as i64
+}
+
+impl<'a> JobSpec<'a> {
+    pub fn read(document: &'a Document) -> JobSpec<'a> {
+        let root = Table::root(document);
+        let mut names = Vec::new();
+        let mut nodes = |kind: &'a str| {
+            let Some(tables) = root.table(kind) else { return Vec::new() };
+            if names.len() + tables.entries.len() > JOB_NODES {
+                root.error(kind, format!("the job has more than {JOB_NODES} sources, operators, lookups and sinks"));
+                return Vec::new();
+            }
+            let nodes: Vec<_> = tables.entries.iter().filter_map(|entry| tables.table(&entry.key)).collect();
+            for Table { name, place, .. } in &nodes {
+                if name.is_empty() || name.len() > 100 || !name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))
+                {
+                    document.report.error(*place, "a name is 1 to 100 letters, digits, `_` and `-`");
+                } else if names.contains(name) {
+                    document.report.error(*place, format!("the name `{name}` is used twice"));
+                }
+                names.push(*name);
+            }
+            nodes
+        };
+        let job = JobSpec {
+            name: root.text("name"),
+            parallelism: root.number("parallelism", 1..=PARALLELISM),
+            sources: nodes("source").into_iter().map(source).collect(),
+            operators: nodes("operator").into_iter().map(operator).collect(),
+            lookups: nodes("lookup").into_iter().map(lookup).collect(),
+            sinks: nodes("sink").into_iter().map(sink).collect(),
+        };
+        root.refuse_unknown_keys();
+        if job.sources.is_empty() && document.report.is_clean() {
+            root.error("source", "the job needs a `[source.NAME]`");
+        }
+        job
+    }
+}
+
+fn format(table: &Table<'_>) -> Option<FileFormat> {
+    use FileFormat::*;
+    table.choice("format", &[("json", Json), ("jsonl", Json), ("csv", Csv), ("tsv", Tsv), ("text", Text)])
+}
+
+fn delimiter(table: &Table<'_>) -> Option<u8> {
+    match table.text("delimiter")?.as_bytes() {
+        [byte] if !b"\"\r\n".contains(byte) => Some(*byte),
+        br"\t" => Some(b'\t'),
+        _ => table.refuse("delimiter", "`delimiter` must be one ASCII character, and no quote or line break"),
+    }
+}
+
+fn time(table: &Table<'_>) -> Time {
+    Time { field: table.at("event_time", Table::text), disorder_ms: table.duration("disorder").map_or(0, milliseconds) }
+}
+
+fn time_format(table: &Table<'_>) -> Option<TimeFormat> {
+    match table.text("time_format")?.as_str() {
+        "milliseconds" => Some(TimeFormat::Standard),
+        "seconds" => Some(TimeFormat::Seconds),
+        pattern => check_time_pattern(pattern).map(|()| TimeFormat::Pattern(pattern.to_owned())).map_or_else(
+            |cause| {
+                let expected = "\"milliseconds\", \"seconds\" or a pattern such as \"%d/%m/%Y %H:%M:%S\"";
+                table.refuse("time_format", format!("`time_format` must be {expected}: {cause}"))
+            },
+            Some,
+        ),
+    }
+}
+
+fn source(table: Table<'_>) -> Source<'_> {
+    let url = table.url(table.need("url"));
+    let connector = SourceSpec {
+        url: url.clone().unwrap_or_default(),
+        follow: table.flag("follow"),
+        poll_every: table.positive_duration("poll_every"),
+        time_format: time_format(&table).unwrap_or_default(),
+        format: format(&table),
+        columns: table.strings("columns"),
+        delimiter: delimiter(&table),
+        quoted: table.flag("quote").unwrap_or(true),
+        files_in_sequence: table.flag("files_in_sequence").unwrap_or(false),
+        table: table.text("table"),
+        query: table.text("query"),
+        primary_key: table.strings("primary_key"),
+        wanted: Vec::new(),
+        is_broadcast: false,
+    };
+    let source = Source {
+        connector: url.map(|_| connector),
+        time: time(&table),
+        idle_after: table.positive_duration("idle_after"),
+        change_field: table.text("change_field"),
+        table,
+    };
+    source.table.refuse_unknown_keys();
+    source
+}
+
+fn broadcast(table: &Table<'_>) -> Option<Vec<BroadcastInput>> {
+    if !matches!(table.item("broadcast")?.value, Value::Table(_)) {
+        return Some(table.names("broadcast")?.into_iter().map(|input| (None, input)).collect());
+    }
+    let cases = table.table("broadcast")?;
+    let inputs = cases.entries.iter().flat_map(|entry| {
+        let case = At { value: entry.key.clone(), place: entry.key_place };
+        cases.names(&entry.key).into_iter().flatten().map(move |input| (Some(case.clone()), input))
+    });
+    Some(inputs.collect())
+}
+
+fn window(table: &Table<'_>) -> Option<WindowSpec> {
+    let length = |key| table.positive_duration(key).map(milliseconds);
+    let lengths = ["tumbling", "sliding", "every", "session"];
+    let offset = table.duration("offset").map_or(0, milliseconds);
+    let allowed_lateness = table.duration("allowed_lateness").map_or(0, milliseconds);
+    let processing_time = table.choice("time", &[("event", false), ("processing", true)]).unwrap_or(false);
+    let shape = match lengths.map(length) {
+        [Some(size), None, None, None] => WindowShape::Sliding { size, slide: size, offset },
+        [None, Some(size), Some(slide), None] if slide > size => {
+            return table.refuse("every", "`every` is longer than the window, so some records would fall in none");
+        }
+        [None, Some(size), Some(slide), None] if size / slide > WINDOWS_PER_RECORD => {
+            return table.refuse("every", format!("each record would fall in more than {WINDOWS_PER_RECORD} windows"));
+        }
+        [None, Some(size), Some(slide), None] => WindowShape::Sliding { size, slide, offset },
+        [None, None, None, Some(_)] if offset != 0 => return table.refuse("offset", "a session has no `offset`"),
+        [None, None, None, Some(gap)] => WindowShape::Session { gap },
+        read if read.iter().zip(lengths).any(|(length, key)| length.is_none() && table.has(key)) => return None,
+        _ => return table.refuse("", "a window has `tumbling`, or `sliding` with `every`, or `session`"),
+    };
+    Some(WindowSpec { shape, allowed_lateness, processing_time })
+}
+
+fn limits(table: &Table<'_>) -> Option<Limits> {
+    let usual = Limits::default();
+    Some(Limits {
+        memory_bytes: table.size("memory", GUEST_MEMORY_BYTES).unwrap_or(usual.memory_bytes),
+        time_per_call: table.positive_duration("time").unwrap_or(usual.time_per_call),
+        output_bytes: table.size("output", GUEST_OUTPUT_BYTES).unwrap_or(usual.output_bytes),
+    })
+}
+
+fn operator(table: Table<'_>) -> Operator<'_> {
+    let gate_timeout = table.positive_duration("gate_timeout").unwrap_or(Duration::from_secs(600));
+    let operator = Operator {
+        component: table.url(table.need("component")),
+        function: table.text("function"),
+        input: table.names(table.need("input")).unwrap_or_default(),
+        second_input: table.names("second_input").unwrap_or_default(),
+        broadcast: broadcast(&table).unwrap_or_default(),
+        key_by: table.at("key_by", Table::strings),
+        second_key_by: table.at("second_key_by", Table::strings),
+        partition: table.choice("partition", &[("forward", Route::Forward), ("rebalance", Route::Rebalance)]),
+        gate_timeout: table.flag("gate").unwrap_or(true).then_some(gate_timeout),
+        broadcast_in_watermark: table.flag("broadcast_in_watermark").unwrap_or(false),
+        params: table.table("params"),
+        ttl: table.table("ttl"),
+        window: table.within("window", window),
+        lookup: table.text("lookup"),
+        dropped: table.names("drop").unwrap_or_default(),
+        time: time(&table),
+        limits: table.within("limits", limits).unwrap_or_default(),
+        table,
+    };
+    operator.table.refuse_unknown_keys();
+    operator
+}
+
+fn lookup(table: Table<'_>) -> Lookup<'_> {
+    use LookupOrder::*;
+    let cache = |cache: &Table<'_>| {
+        let entries = cache.number("entries", 1..=10_000_000).unwrap_or(10_000);
+        Some(CachePolicy { entries, ttl: cache.positive_duration(cache.need("ttl"))? })
+    };
+    let policy = LookupPolicy {
+        order: table
+            .choice("order", &[("ordered", Ordered), ("unordered", Unordered), ("per-key", PerKey)])
+            .unwrap_or(Ordered),
+        capacity: table.number("capacity", 1..=LOOKUP_CAPACITY).unwrap_or(30),
+        timeout: table.positive_duration("timeout").unwrap_or(Duration::from_secs(10)),
+        retries: table.number("retries", 0..=1_000_000).unwrap_or(2) as u32,
+        retry_delay: table.positive_duration("retry_delay").unwrap_or(Duration::from_millis(100)),
+        max_retry_delay: table.positive_duration("max_retry_delay").unwrap_or(Duration::from_secs(5)),
+        retry_on_empty: table.flag("retry_on_empty").unwrap_or(false),
+        cache: table.within("cache", cache),
+    };
+    let connections = table.number("connections", 1..=1000).unwrap_or(32);
+    let (url, query) = (table.url(table.need("url")), table.text(table.need("query")));
+    table.refuse_unknown_keys();
+    Lookup { connector: url.zip(query).map(|(url, query)| LookupSpec { url, query, connections }), policy, table }
+}
+
+fn sink(table: Table<'_>) -> Sink<'_> {
+    let sink = Sink {
+        url: table.url(table.need("url")),
+        input: table.names(table.need("input")).unwrap_or_default(),
+        format: format(&table),
+        columns: table.strings("columns"),
+        delimiter: delimiter(&table),
+        header: table.flag("header").unwrap_or(true),
+        escape_formulas: table.flag("escape_formulas").unwrap_or(true),
+        overwrite: table.flag("overwrite").unwrap_or(false),
+        table,
+    };
+    sink.table.refuse_unknown_keys();
+    sink
+}
