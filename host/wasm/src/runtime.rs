@@ -3,14 +3,14 @@
 use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
-use std::{fs, thread};
+use std::{env, fs, thread};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use penstock_core::function::Component;
 use penstock_core::limits::COMPONENT_BYTES;
 use penstock_core::text::size;
 use wasmtime::component::Linker;
-use wasmtime::{Cache, CacheConfig, Config, Engine};
+use wasmtime::{Cache, CacheConfig, Config, Engine, ProfilingStrategy};
 
 use crate::bindings::FunctionsPre;
 use crate::imports;
@@ -29,7 +29,8 @@ impl Runtime {
             config.with_directory(folder);
             Cache::new(config).ok()
         });
-        let engine = Engine::new(Config::new().epoch_interruption(true).cache(cache))?;
+        let profiler = env::var_os("PENSTOCK_PERF_MAP").map_or(ProfilingStrategy::None, |_| ProfilingStrategy::PerfMap);
+        let engine = Engine::new(Config::new().epoch_interruption(true).cache(cache).profiler(profiler))?;
         let clock = engine.weak();
         thread::Builder::new().name("epoch".to_owned()).spawn(move || {
             while clock.upgrade().map(|engine| engine.increment_epoch()).is_some() {

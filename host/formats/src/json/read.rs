@@ -39,9 +39,9 @@ struct JsonReader<'a> {
 type Found = SmallVec<[Option<Span>; 12]>;
 
 #[inline(always)]
-fn is_named(field: &Field, key: &[u8]) -> bool {
+fn is_named(field: &Field, key: &str) -> bool {
     // Names are short, and a loop beats a call to `memcmp`.
-    field.name.len() == key.len() && field.name.bytes().zip(key).all(|(a, b)| a == *b)
+    field.name.len() == key.len() && field.name.bytes().zip(key.bytes()).all(|(a, b)| a == b)
 }
 
 impl JsonReader<'_> {
@@ -50,7 +50,7 @@ impl JsonReader<'_> {
     fn value(&mut self, peek: Peek, ty: &Type) -> Result<(), BadValue> {
         match ty {
             Type::String if peek == Peek::String => {
-                self.out.put_blob(self.json.known_bytes()?);
+                self.out.put_blob(self.json.known_str()?.as_bytes());
                 Ok(())
             }
             Type::Int(int) if peek.is_num() => match self.json.known_int(peek) {
@@ -92,7 +92,7 @@ impl JsonReader<'_> {
             (Type::Variant(cases), Peek::Object) => self.variant(cases)?,
             (Type::Bool, Peek::True | Peek::False) => self.out.push(self.json.known_bool(peek)?.into()),
             (Type::F32 | Type::F64, _) if peek.is_num() => self.out.put_f64(self.json.known_float(peek)?),
-            (_, Peek::String) => from_text(self.json.known_bytes()?, ty, self.times, self.out)?,
+            (_, Peek::String) => from_text(self.json.known_str()?.as_bytes(), ty, self.times, self.out)?,
             _ if peek.is_num() => from_text(self.json.known_number_bytes(peek)?, ty, self.times, self.out)?,
             _ => {
                 let start = self.json.current_index();
@@ -120,13 +120,13 @@ impl JsonReader<'_> {
 
     fn map(&mut self, value: &Type) -> Result<(), BadValue> {
         let (at, mut count) = (self.out.reserve_u32(), 0);
-        let mut next = self.json.next_object_bytes()?;
+        let mut next = self.json.next_object()?;
         while let Some(key) = next {
-            self.out.put_blob(key);
+            self.out.put_blob(key.as_bytes());
             let key = Span::new(self.out.len() - key.len(), self.out.len());
             let peek = self.json.peek()?;
             self.value(peek, value).map_err(|error| error.within(excerpt(key.of(self.out))))?;
-            (next, count) = (self.json.next_key_bytes()?, count + 1);
+            (next, count) = (self.json.next_key()?, count + 1);
         }
         self.out.set_u32(at, count);
         Ok(())
@@ -138,7 +138,7 @@ impl JsonReader<'_> {
         self.out.put_u32(index as u32);
         let peek = self.json.peek()?;
         self.value(peek, &cases[index].ty).map_err(|error| error.within(&cases[index].name))?;
-        self.json.next_key_bytes()?.map_or(Ok(()), |_| Err(one_key()))
+        self.json.next_key()?.map_or(Ok(()), |_| Err(one_key()))
     }
 
     #[inline(always)]
@@ -156,7 +156,7 @@ impl JsonReader<'_> {
         let mut found: Found = SmallVec::from_elem(None, fields.len());
         let found = found.as_mut_slice();
         let (mut expected, mut in_order, mut skipped) = (0, true, false);
-        let mut next = self.json.next_object_bytes()?;
+        let mut next = self.json.next_object()?;
         while let Some(key) = next {
             let index = match fields.get(expected) {
                 Some(field) if is_named(field, key) => Some(expected),
@@ -172,7 +172,7 @@ impl JsonReader<'_> {
                 skipped = true;
                 self.json.next_skip()?;
             }
-            next = self.json.next_key_bytes()?;
+            next = self.json.next_key()?;
         }
         if in_order && expected == fields.len() {
             return Ok(());
