@@ -37,6 +37,21 @@ impl Allocator {
     }
 }
 
+/// Out of line, so that the common path is small enough to inline.
+#[cold]
+#[inline(never)]
+unsafe fn system_alloc(layout: Layout) -> *mut u8 {
+    // SAFETY: the caller keeps the contract of `GlobalAlloc::alloc`.
+    unsafe { System.alloc(layout) }
+}
+
+#[cold]
+#[inline(never)]
+unsafe fn system_dealloc(block: *mut u8, layout: Layout) {
+    // SAFETY: the caller keeps the contract of `GlobalAlloc::dealloc`.
+    unsafe { System.dealloc(block, layout) }
+}
+
 // SAFETY: every block comes from `System` with its class's layout, which is large and aligned enough for the caller
 // and for the link that a free block holds. A block is on a list only between `dealloc` and the next `alloc`.
 unsafe impl GlobalAlloc for Allocator {
@@ -44,10 +59,10 @@ unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: see above.
         unsafe {
-            let Some((list, block_layout)) = self.class(layout) else { return System.alloc(layout) };
+            let Some((list, block_layout)) = self.class(layout) else { return system_alloc(layout) };
             let block = list.head.get();
             if block.is_null() {
-                return System.alloc(block_layout);
+                return system_alloc(block_layout);
             }
             list.head.set(block.cast::<*mut u8>().read());
             list.length.set(list.length.get() - 1);
@@ -64,8 +79,8 @@ unsafe impl GlobalAlloc for Allocator {
                     block.cast::<*mut u8>().write(list.head.replace(block));
                     list.length.set(list.length.get() + 1);
                 }
-                Some((_, block_layout)) => System.dealloc(block, block_layout),
-                None => System.dealloc(block, layout),
+                Some((_, block_layout)) => system_dealloc(block, block_layout),
+                None => system_dealloc(block, layout),
             }
         }
     }

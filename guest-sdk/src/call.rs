@@ -38,7 +38,7 @@ impl Call {
         Call { subtask, value_states, outputs: vec![Vec::new(); outputs], counts: vec![0; counters], ..Call::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn emit(&mut self, output: usize, record: &impl Emit) {
         let out = &mut self.outputs[output];
         out.put_u32(self.event);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::hash::{BuildHasher, Hash};
 
-use penstock_row::{Int, Malformed, Reader, Type, Write};
+use penstock_row::{Int, Malformed, Reader, Type, Write, owned};
 
 /// A type that the host can decode input to, encode output from, and keep in state. Implement it by deriving it.
 ///
@@ -27,7 +27,12 @@ pub struct Row<'a>(Reader<'a>);
 
 #[inline(always)]
 pub(crate) fn trusted<T>(read: Result<T, Malformed>) -> T {
-    read.expect("the host sends well-formed rows")
+    read.unwrap_or_else(|_| malformed())
+}
+
+#[cold]
+fn malformed() -> ! {
+    panic!("the host sent a malformed row")
 }
 
 #[inline(always)]
@@ -69,13 +74,13 @@ macro_rules! record {
                 $schema
             }
 
-            #[inline]
+            #[inline(always)]
             fn write(&self, $out: &mut Vec<u8>) {
                 let $this = self;
                 $write;
             }
 
-            #[inline]
+            #[inline(always)]
             fn read($row: &mut Row<'_>) -> Self {
                 $read
             }
@@ -139,5 +144,5 @@ record!([T: Record] Option<T>: Type::Option(Box::new(T::schema())),
 #[allow(unsafe_code)]
 fn text(bytes: &[u8]) -> String {
     // SAFETY: a `Row` comes only from the host, which has checked each string, or from `Record::write`.
-    unsafe { String::from_utf8_unchecked(bytes.to_vec()) }
+    unsafe { String::from_utf8_unchecked(owned(bytes)) }
 }

@@ -36,28 +36,28 @@ impl Slots {
         self.bytes = bytes;
     }
 
-    #[inline]
+    #[inline(always)]
     fn index(&self, slot: u32, cell: usize) -> usize {
         assert!(slot != ABSENT, "keyed state needs a key: give the operator a `key_by`");
         slot as usize * self.cells_per_slot + cell
     }
 
-    #[inline]
+    #[inline(always)]
     fn contents(&self, cell: Cell) -> Option<&[u8]> {
         (cell.length != ABSENT).then(|| &self.bytes[cell.start as usize..][..cell.length as usize])
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn key(&self, slot: u32) -> &[u8] {
         self.contents(self.cells[self.index(slot, 0)]).unwrap_or_default()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, slot: u32, state: usize) -> Option<&[u8]> {
         self.contents(self.cells[self.index(slot, state + 1)])
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, slot: u32, state: usize, value: &impl Record) {
         let index = self.index(slot, state + 1);
         let start = self.bytes.len();
@@ -69,7 +69,7 @@ impl Slots {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn clear(&mut self, slot: u32, state: usize) {
         let index = self.index(slot, state + 1);
         self.cells[index] = Cell { start: 0, length: ABSENT, written: true };
@@ -92,8 +92,7 @@ impl Slots {
         let mut writes = Vec::with_capacity(self.bytes.len());
         for (slot, cells) in (0..).zip(self.cells.chunks(self.cells_per_slot)) {
             for (state, cell) in (0..).zip(&cells[1..]).filter(|(_, cell)| cell.written) {
-                writes.put_u32(slot);
-                writes.put_u32(state);
+                writes.put_i64(state << 32 | slot);
                 writes.put_optional_blob(self.contents(*cell));
             }
         }

@@ -1,6 +1,7 @@
 //! Sums each domain's traffic in event-time windows, then looks up the domain's user in a broadcast table.
 
-use jiff::{civil::DateTime, tz::Offset};
+use std::time::UNIX_EPOCH;
+
 use penstock_sdk::prelude::*;
 
 #[derive(Record)]
@@ -39,8 +40,8 @@ impl FlatMapFunction for Parse {
     type Output = Timed<Hit>;
 
     fn flat_map(&self, line: Line, cx: &mut Context<Timed<Hit>>) -> Result<()> {
-        if let ("E", Ok(time)) = (line.level.as_str(), line.time.parse::<DateTime>()) {
-            let time = Offset::UTC.to_timestamp(time)?.as_millisecond();
+        if let ("E", Ok(time)) = (line.level.as_str(), humantime::parse_rfc3339_weak(&line.time)) {
+            let time = time.duration_since(UNIX_EPOCH)?.as_millis() as i64;
             cx.emit(Timed { time, value: Hit { domain: line.domain, traffic: line.traffic } });
         }
         Ok(())

@@ -8,4 +8,4 @@ mod writer;
 
 pub use reader::{Malformed, Reader};
 pub use types::{Field, Int, Type};
-pub use writer::Write;
+pub use writer::{Write, overwrite, owned};

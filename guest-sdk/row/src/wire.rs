@@ -1,6 +1,6 @@
 //! The packed parts of a batch, as `wit/function.wit` lays them out.
 
-use crate::{Malformed, Reader};
+use crate::{Malformed, Reader, Write};
 
 /// The length of a value state that is not set, and the slot of an event that has no key.
 pub const ABSENT: u32 = u32::MAX;
@@ -48,7 +48,7 @@ pub struct Event<'a> {
 const HEADER: usize = 29;
 
 impl<'a> Event<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, out: &mut Vec<u8>) {
         let mut header = [0; HEADER];
         header[0] = self.kind as u8;
@@ -57,8 +57,7 @@ impl<'a> Event<'a> {
         header[13..21].copy_from_slice(&self.watermark.to_le_bytes());
         header[21..25].copy_from_slice(&(self.row.len() as u32).to_le_bytes());
         header[25..].copy_from_slice(&(self.extra.len() as u32).to_le_bytes());
-        out.extend_from_slice(&header);
-        out.extend_from_slice(self.row);
+        out.put_both(header, self.row);
         if !self.extra.is_empty() {
             out.extend_from_slice(self.extra);
         }

@@ -46,12 +46,18 @@ pub trait AggregateFunction: Function {
 }
 
 #[inline(always)]
+fn accumulator_at<A: Record + Default>(call: &Call, slot: u32) -> A {
+    call.slots.get(slot, 0).map(decode).unwrap_or_default()
+}
+
+#[inline(always)]
 fn handle<F: AggregateFunction>(function: &F, event: &Event<'_>, call: &mut Call) -> Result<()> {
-    let accumulator_of = |slot| call.slots.get(slot, 0).map(decode::<F::Accumulator>).unwrap_or_default();
-    let mut accumulator = accumulator_of(event.slot);
+    let mut accumulator = accumulator_at(call, event.slot);
     match event.kind {
         EventKind::First => function.add(&mut accumulator, decode(event.row))?,
-        EventKind::Merge => function.merge(&mut accumulator, accumulator_of(trusted(Reader(event.extra).u32())))?,
+        EventKind::Merge => {
+            function.merge(&mut accumulator, accumulator_at(call, trusted(Reader(event.extra).u32())))?
+        }
         _ => {
             let (start, end) = decode(event.extra);
             let window = Window { key: decode(call.slots.key(event.slot)), start, end };

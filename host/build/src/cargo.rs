@@ -10,14 +10,17 @@ use serde::Deserialize;
 const TARGET: &str = "wasm32-unknown-unknown";
 
 /// A profile of Penstock's own, so that a project needs no settings to be fast and its other builds are not disturbed.
-const PROFILE: [&str; 6] = [
+const PROFILE: [&str; 9] = [
     "profile.penstock.inherits='release'",
     "profile.penstock.lto='fat'",
     "profile.penstock.codegen-units=1",
     "profile.penstock.incremental=false",
     "profile.penstock.strip='debuginfo'",
-    // A sum that wraps round would be a wrong result.
+    // In the user's own code, a sum that wraps round would be a wrong result.
     "profile.penstock.overflow-checks=true",
+    "profile.penstock.package.'*'.overflow-checks=false",
+    "profile.penstock.package.penstock-sdk.overflow-checks=false",
+    "profile.penstock.package.penstock-row.overflow-checks=false",
 ];
 
 pub struct Built {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use penstock_row::{Malformed, Reader, Type};
+use penstock_row::Type;
 
 #[derive(Clone, Debug)]
 pub struct FunctionInfo {
@@ -161,12 +161,4 @@ pub trait StateAccess: Send {
 pub fn is_json(text: &[u8]) -> bool {
     let mut parser = jiter::Jiter::new(text);
     str::from_utf8(text).is_ok() && parser.next_skip().is_ok() && parser.finish().is_ok()
-}
-
-/// Checks that bytes from a guest are exactly one value of a type.
-#[inline]
-pub fn check_row(row: &[u8], ty: &Type) -> Result<(), Malformed> {
-    let mut reader = Reader(row);
-    reader.checked_value(ty, is_json)?;
-    if reader.is_empty() { Ok(()) } else { Err(Malformed(&"bytes follow its end")) }
 }

@@ -5,6 +5,7 @@ pub mod connector;
 pub mod credit;
 pub mod function;
 pub mod keys;
+pub mod layout;
 pub mod limits;
 pub mod metrics;
 pub mod order;

@@ -39,6 +39,9 @@ impl Order {
     #[inline]
     pub fn child(self, index: u32) -> Order {
         let half_width = self.path & self.path.wrapping_neg();
+        if index == 0 {
+            return Order { path: self.path - half_width / 2, ..self };
+        }
         // A prefix code that keeps order and is short for early children: 0, 100, 101, 11000, ...
         let number = u64::from(index) + 1;
         let digits = number.ilog2();

@@ -8,6 +8,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError};
 use penstock_core::connector::Sink;
 use penstock_core::metrics::Count;
 use penstock_operators::Lines;
+use penstock_row::Write;
 
 use crate::control::Control;
 
@@ -76,7 +77,7 @@ impl Writer<'_> {
             lines.retain(|(order, _)| (tick, order.seq) < failed_at);
         }
         merged.clear();
-        lines.iter().for_each(|(_, line)| merged.extend_from_slice(line));
+        lines.iter().for_each(|(_, line)| merged.put_bytes(line));
         self.sink.write(merged)?;
         self.written.add(lines.len() as u64);
         Ok(())

@@ -61,7 +61,6 @@ impl Decoder {
     }
 
     /// Appends the row to `out`. After an error, `out` may hold a part of it.
-    #[inline]
     pub fn decode(&mut self, record: &[u8], out: &mut Vec<u8>) -> Result<(), BadValue> {
         match &mut self.how {
             How::Json(ty) => read(record, ty, &self.times, out),

@@ -3,6 +3,8 @@
 use memchr::{memchr, memchr_iter, memchr2, memrchr};
 use penstock_core::batch::{CsvDialect, Format, Meta, Span};
 
+use crate::scan::each_index;
+
 /// The index of the line break that ends the first record.
 pub(crate) fn csv_record_end(bytes: &[u8], dialect: &CsvDialect) -> Option<usize> {
     let mut at = 0;
@@ -39,7 +41,6 @@ pub fn whole_records(bytes: &[u8], format: &Format) -> usize {
     whole
 }
 
-#[inline]
 fn is_blank(record: &[u8], format: &Format) -> bool {
     match format {
         Format::Csv { dialect, .. } => {
@@ -50,26 +51,32 @@ fn is_blank(record: &[u8], format: &Format) -> bool {
     }
 }
 
+#[inline(always)]
+fn add_record(records: &mut Vec<Meta>, bytes: &[u8], mut span: Span, line: u32, format: &Format) {
+    let record = span.of(bytes);
+    span.end -= u32::from(record.ends_with(b"\r"));
+    let may_be_blank = !matches!(record, [b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'{', ..]);
+    if !(may_be_blank && is_blank(span.of(bytes), format)) {
+        records.push(Meta::of_source(records.len() as u32 + 1, span, line));
+    }
+}
+
 /// The records of a chunk that ends with a line break, and the first that is not UTF-8, at which they stop.
 pub fn split_records(bytes: &[u8], format: &Format) -> (Vec<Meta>, Option<Meta>) {
     let mut records = Vec::with_capacity(bytes.len() / 48);
-    let mut start = 0;
-    let mut add = |end: usize, line: u32| {
-        let record = &bytes[start..end];
-        let record = record.strip_suffix(b"\r").unwrap_or(record);
-        if !is_blank(record, format) {
-            records.push(Meta::of_source(records.len() as u32 + 1, Span::new(start, start + record.len()), line));
-        }
-        start = end + 1;
-    };
+    let (mut start, mut line) = (0, 0);
     match with_quotes(bytes, format) {
-        None => memchr_iter(b'\n', bytes).zip(0..).for_each(|(end, line)| add(end, line)),
+        None => {
+            _ = each_index(bytes, *b"\n", |end| {
+                add_record(&mut records, bytes, Span::new(start, end), line, format);
+                (start, line) = (end + 1, line + 1);
+                true
+            })
+        }
         Some(dialect) => {
-            let (mut at, mut line) = (0, 0);
-            while let Some(length) = csv_record_end(&bytes[at..], dialect) {
-                add(at + length, line);
-                line += memchr_iter(b'\n', &bytes[at..=at + length]).count() as u32;
-                at += length + 1;
+            while let Some(end) = csv_record_end(&bytes[start..], dialect).map(|length| start + length) {
+                add_record(&mut records, bytes, Span::new(start, end), line, format);
+                (start, line) = (end + 1, line + memchr_iter(b'\n', &bytes[start..=end]).count() as u32);
             }
         }
     }

@@ -8,6 +8,7 @@ mod error;
 mod frame;
 mod json;
 mod scalar;
+mod scan;
 mod time;
 
 pub use csv::header::{Header, find_header};

@@ -9,13 +9,18 @@ use penstock_row::{Field, Int, Type, Write};
 use crate::BadValue;
 use crate::time::parse_time;
 
-#[inline]
+#[inline(always)]
 pub fn put_int(value: i128, int: Int, out: &mut Vec<u8>) -> Result<(), BadValue> {
     if !int.holds(value) {
-        return Err(BadValue::new(format!("{value} is out of range for {}", Type::Int(int))));
+        return Err(out_of_range(value, int));
     }
     out.put_i64(value as i64);
     Ok(())
+}
+
+#[cold]
+fn out_of_range(value: i128, int: Int) -> BadValue {
+    BadValue::new(format!("{value} is out of range for {}", Type::Int(int)))
 }
 
 fn not_a_number(text: &str, expected: &str) -> BadValue {
@@ -52,14 +57,17 @@ pub fn is_scalar(ty: &Type) -> bool {
     }
 }
 
-#[inline]
+/// The number that plain digits stand for, if there are too few to overflow.
+#[inline(always)]
+pub fn digits(text: &[u8]) -> Option<i64> {
+    let digit = |byte: &u8| Some(byte.wrapping_sub(b'0')).filter(|digit| *digit < 10).map(i64::from);
+    (1..19).contains(&text.len()).then_some(text)?.iter().try_fold(0, |value, byte| Some(value * 10 + digit(byte)?))
+}
+
 pub fn from_text(text: &[u8], ty: &Type, times: &TimeFormat, out: &mut Vec<u8>) -> Result<(), BadValue> {
     match ty {
         Type::String => out.put_blob(text),
-        Type::Int(int) if (1..19).contains(&text.len()) && text.iter().all(u8::is_ascii_digit) => {
-            let value = text.iter().fold(0, |value, digit| value * 10 + i64::from(digit - b'0'));
-            put_int(value.into(), *int, out)?;
-        }
+        Type::Int(int) if let Some(value) = digits(text) => put_int(value.into(), *int, out)?,
         _ => from_other_text(String::from_utf8_lossy(text).trim(), ty, times, out)?,
     }
     Ok(())

@@ -57,10 +57,13 @@ pub(crate) fn parse_time(text: &str, format: &TimeFormat) -> Result<i64, BadValu
 
 #[inline]
 pub fn check_time(milliseconds: i64) -> Result<i64, BadValue> {
-    match Timestamp::from_millisecond(milliseconds) {
-        Ok(_) => Ok(milliseconds),
-        Err(_) => Err(BadValue::new(format!("{milliseconds} ms from 1970 is outside the years -9999 to 9999"))),
-    }
+    const CALENDAR: std::ops::Range<i64> = -377_705_116_800_000..253_402_300_800_000;
+    if CALENDAR.contains(&milliseconds) { Ok(milliseconds) } else { Err(outside_calendar(milliseconds)) }
+}
+
+#[cold]
+fn outside_calendar(milliseconds: i64) -> BadValue {
+    BadValue::new(format!("{milliseconds} ms from 1970 is outside the years -9999 to 9999"))
 }
 
 /// The instant that a value of a row stands for.

@@ -7,7 +7,7 @@ use penstock_row::wire::{EventKind, NO_TIME};
 use penstock_state::{Mark, Progress, WindowOp, Windows};
 
 use crate::runner::Runner;
-use crate::step::{Extra, Step};
+use crate::step::{Details, Extra, Step};
 use crate::{Element, Failure, Moment};
 
 /// Planned operations are run once there are this many, so that a watermark that closes millions needs little memory.
@@ -18,32 +18,25 @@ pub struct Aggregate {
     processing_time: bool,
 }
 
-#[derive(Clone, Copy)]
-enum Cause<'a> {
-    Element(Element<'a>),
-    /// The watermark, at this `seq`.
-    Watermark(u32),
-}
+type Planned<'a> = Vec<Step<'a>>;
 
-type Planned<'a> = Vec<(WindowOp, Cause<'a>)>;
-
-#[inline]
-fn step<'a>(op: WindowOp, cause: Cause<'a>, phase: u32) -> Step<'a> {
-    let (kind, key, extra) = match op {
-        WindowOp::Add(accumulator) => (EventKind::First, accumulator, Extra::None),
-        WindowOp::Merge { into, from } => (EventKind::Merge, into, Extra::Slot(from)),
-        WindowOp::Fire { accumulator, start, end, .. } => (EventKind::Fire, accumulator, Extra::Bounds(start, end)),
-    };
-    let (time, key_hash) =
-        if let WindowOp::Fire { end, key_hash, .. } = op { (end - 1, key_hash) } else { (NO_TIME, 0) };
-    let step = match cause {
-        Cause::Element(element) if kind != EventKind::Fire => Step::of_element(kind, Some(key), element, NO_TIME),
-        Cause::Element(element) => Step::of_trigger(kind, key, element.item.meta.order, time, NO_TIME),
-        Cause::Watermark(seq) => {
-            Step::of_trigger(kind, key, Order::of_trigger(seq, phase, time, key_hash), time, NO_TIME)
+/// `element` is the one that led to the operation. Where the watermark did, `order` has its `seq` and phase.
+#[inline(always)]
+fn step<'a>(op: WindowOp, element: Option<Element<'a>>, order: &Order) -> Step<'a> {
+    let (kind, key, details) = match (op, element) {
+        (WindowOp::Add(accumulator), Some(element)) => {
+            return Step::plain(EventKind::First, Some(accumulator), NO_TIME, element);
         }
+        (WindowOp::Merge { into, from }, Some(element)) => {
+            (EventKind::Merge, into, Details::of_element(element, Extra::Slot(from)))
+        }
+        (WindowOp::Fire { accumulator, start, end, key_hash }, _) => {
+            let order = if element.is_some() { *order } else { Order { due: end - 1, tie: key_hash, ..*order } };
+            (EventKind::Fire, accumulator, Details::of_trigger(order, end - 1, Extra::Bounds(start, end)))
+        }
+        _ => unreachable!("only an element adds to a window or merges two"),
     };
-    Step { extra, ..step }
+    Step::new(kind, Some(key), NO_TIME, details)
 }
 
 impl Aggregate {
@@ -73,7 +66,7 @@ impl Aggregate {
                 _ => continue,
             };
             let before;
-            (before, elements) = elements.split_at(elements.iter().take_while(|it| it.seq() <= mark.seq).count());
+            (before, elements) = elements.split_at(elements.partition_point(|it| it.seq() <= mark.seq));
             self.add(runner, moment, before, &mut planned)?;
             self.advance(runner, moment, watermark, mark.seq, &mut planned)?;
         }
@@ -98,7 +91,7 @@ impl Aggregate {
                     let cause = format!("operator `{}` cannot put a record in a window: {cause}", runner.node().name);
                     return Err(Failure::of_record(cause, &element.item.meta, &element.decoded.payload));
                 }
-                let plan = |op| planned.push((op, Cause::Element(element)));
+                let plan = |op| planned.push(step(op, Some(element), &element.item.meta.order));
                 if !self.windows.add(element.key(), element.item.hash, time, &mut state.keys, plan) {
                     late.push(element);
                 }
@@ -123,10 +116,10 @@ impl Aggregate {
         seq: u32,
         planned: &mut Planned<'_>,
     ) -> Result<(), Failure> {
+        let order = Order::of_trigger(seq, runner.phase(), 0, 0);
         self.windows.advance(watermark);
         while self.windows.next_due().is_some_and(|due| due <= watermark) {
-            planned
-                .extend(self.windows.pop_closed(&mut runner.state.lock().keys).map(|op| (op, Cause::Watermark(seq))));
+            planned.extend(self.windows.pop_closed(&mut runner.state.lock().keys).map(|op| step(op, None, &order)));
             if planned.len() >= PLAN_AHEAD {
                 self.flush(runner, moment, planned)?;
             }
@@ -135,8 +128,11 @@ impl Aggregate {
     }
 
     fn flush(&mut self, runner: &mut Runner, moment: Moment<'_>, planned: &mut Planned<'_>) -> Result<(), Failure> {
-        let phase = runner.phase();
-        runner.run_all(moment, planned.len(), |index, _| step(planned[index].0, planned[index].1, phase))?;
+        // Accumulators are pinned, so these steps stay valid from one call to the next.
+        let mut rest = &planned[..];
+        while !rest.is_empty() {
+            rest = &rest[runner.run(moment, &rest[..rest.len().min(runner.pace.limit())])?.handled..];
+        }
         planned.clear();
         self.windows.free_retired(&mut runner.state.lock().keys);
         Ok(())

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use penstock_core::batch::{Encoding, Format, Origin};
+use penstock_core::batch::Origin;
 use penstock_core::function::{Level, OutputInfo, Role};
 use penstock_core::metrics::Metrics;
 use penstock_core::plan::{OperatorNode, Plan};
@@ -36,11 +36,7 @@ fn outlets(node: &OperatorNode) -> Vec<Outlet> {
         Role::Lookup { query, .. } => Some(OutputInfo { value: Some(query.clone()), ..OutputInfo::default() }),
         _ => None,
     };
-    let outlet = |info: OutputInfo| Outlet {
-        encoding: info.value.clone().map(|ty| Arc::new(Encoding::from(Format::Row(ty)))),
-        info,
-    };
-    node.function.outputs.iter().cloned().chain(queries).map(outlet).collect()
+    node.function.outputs.iter().cloned().chain(queries).map(Outlet::new).collect()
 }
 
 impl JobContext {

@@ -4,19 +4,20 @@ use std::mem;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use penstock_core::batch::{Batch, Change, Encoding, Keys, Meta, Origin, Payload, Span};
-use penstock_core::function::{Fault, OutputInfo, is_json};
+use penstock_core::batch::{Batch, Encoding, Format, Keys, Meta, Origin, Payload, Span};
+use penstock_core::function::{Fault, OutputInfo};
+use penstock_core::layout::Layout;
 use penstock_formats::check_time;
-use penstock_row::wire::EventKind;
-use penstock_row::{Malformed, Reader, Type};
+use penstock_row::{Malformed, Reader, Write};
 
 use crate::step::Step;
 
 /// An output of a function.
 pub struct Outlet {
-    pub info: OutputInfo,
+    is_timed: bool,
+    key: Option<Layout>,
     /// None where records pass unchanged.
-    pub encoding: Option<Arc<Encoding>>,
+    value: Option<(Layout, Arc<Encoding>)>,
 }
 
 /// Gathers records, and starts a new batch whenever their origin or encoding changes.
@@ -32,7 +33,7 @@ pub struct Collector<'a> {
 }
 
 impl<'a> Collector<'a> {
-    #[inline]
+    #[inline(always)]
     fn select(&mut self, origin: &'a Arc<Origin>, encoding: &'a Arc<Encoding>) {
         if !self.current.is_some_and(|current| Arc::ptr_eq(current.0, origin) && Arc::ptr_eq(current.1, encoding)) {
             self.close_batch();
@@ -54,7 +55,7 @@ impl<'a> Collector<'a> {
     pub fn pass(&mut self, meta: Meta, payload: &'a Payload) {
         self.select(&payload.origin, &payload.encoding);
         let start = self.copies.len();
-        self.copies.extend_from_slice(meta.span.of(&payload.bytes));
+        self.copies.put_bytes(meta.span.of(&payload.bytes));
         self.records.push(Meta { span: Span::new(start, self.copies.len()), ..meta });
     }
 
@@ -64,12 +65,32 @@ impl<'a> Collector<'a> {
     }
 }
 
+#[cold]
 pub fn breach(cause: Malformed) -> Fault {
     Fault::Trapped(format!("it broke the contract of `penstock:function`: {cause}"))
 }
 
+#[cold]
+fn refuse(event: usize, message: impl Into<String>) -> Fault {
+    Fault::Returned { event, message: message.into() }
+}
+
+/// Checks the next value of `frames`, and returns where it is.
+#[inline(always)]
+fn checked(frames: &[u8], rest: &mut Reader<'_>, layout: &Layout) -> Result<Span, Fault> {
+    let start = frames.len() - rest.0.len();
+    layout.check(rest).map_err(breach)?;
+    Ok(Span::new(start, frames.len() - rest.0.len()))
+}
+
 impl Outlet {
+    pub fn new(info: OutputInfo) -> Outlet {
+        let value = info.value.map(|ty| (Layout::new([&ty]), Arc::new(Encoding::from(Format::Row(ty)))));
+        Outlet { is_timed: info.timed, key: info.key.map(|ty| Layout::new([&ty])), value }
+    }
+
     /// `room` bounds the bytes of unchanged records, which cost a guest next to nothing to emit.
+    #[inline(never)]
     pub fn read<'a>(
         &'a self,
         frames: Vec<u8>,
@@ -77,40 +98,36 @@ impl Outlet {
         tick_origin: &'a Arc<Origin>,
         mut room: usize,
     ) -> Result<Vec<Batch>, Fault> {
-        let frames = Bytes::from(frames);
+        let shared = Bytes::from(frames);
+        let (frames, mut rest) = (&shared[..], Reader(&shared));
         let records = Vec::with_capacity(steps.len().min(frames.len() / 4));
-        let mut collector = Collector { frames: frames.clone(), records, ..Collector::default() };
-        let mut rest = Reader(&frames);
-        let value = |rest: &mut Reader<'_>, ty: &Type| {
-            let start = frames.len() - rest.0.len();
-            rest.checked_value(ty, is_json).map(|value| Span::new(start, start + value.len())).map_err(breach)
-        };
+        let mut collector = Collector { frames: shared.clone(), records, ..Collector::default() };
         let (mut last_event, mut next_child) = (0, 0);
         while !rest.is_empty() {
             let event = rest.u32().map_err(breach)? as usize;
-            let step = steps.get(event).filter(|_| event >= last_event);
-            let step = step.ok_or_else(|| breach(Malformed(&"a record names the wrong event")))?;
+            let Some(step) = steps.get(event).filter(|_| event >= last_event) else {
+                return Err(breach(Malformed(&"a record names the wrong event")));
+            };
             let child = if event == last_event { next_child } else { 0 };
             (last_event, next_child) = (event, child + 1);
-            let refuse = |message: String| Fault::Returned { event, message };
-            let mut meta = Meta { order: step.meta.order.child(child), ..step.meta };
-            if matches!(step.kind, EventKind::Broadcast | EventKind::Visit) {
-                meta.change = Change::Insert;
+            let (cause, payload) = step.source();
+            let mut time = cause.time;
+            if self.is_timed {
+                time = rest.i64().map_err(breach)?;
+                check_time(time).map_err(|cause| refuse(event, format!("it set a wrong event time: {cause}")))?;
             }
-            if self.info.timed {
-                let time = check_time(rest.i64().map_err(breach)?);
-                meta.time = time.map_err(|cause| refuse(format!("it set a wrong event time: {cause}")))?;
-            }
-            let key = self.info.key.as_ref().map(|ty| value(&mut rest, ty)).transpose()?;
-            if let (Some(ty), Some(encoding)) = (&self.info.value, &self.encoding) {
-                collector.select(step.payload.map_or(tick_origin, |payload| &payload.origin), encoding);
-                collector.records.push(Meta { span: value(&mut rest, ty)?, ..meta });
+            let key = if let Some(layout) = &self.key { Some(checked(frames, &mut rest, layout)?) } else { None };
+            if let Some((layout, encoding)) = &self.value {
+                let span = checked(frames, &mut rest, layout)?;
+                collector.select(payload.map_or(tick_origin, |payload| &payload.origin), encoding);
+                collector.records.push(Meta { order: cause.order.child(child), time, span, ..*cause });
             } else {
                 let no_record =
-                    || refuse("it emitted `Unchanged`, but a timer or window has no record to pass on".into());
-                collector.pass(meta, step.payload.ok_or_else(no_record)?);
+                    || refuse(event, "it emitted `Unchanged`, but a timer or window has no record to pass on");
+                collector
+                    .pass(Meta { order: cause.order.child(child), time, ..*cause }, payload.ok_or_else(no_record)?);
                 let too_much = || Fault::Trapped("it went over its output limit (`limits.output`)".to_owned());
-                room = room.checked_sub((meta.span.end - meta.span.start) as usize).ok_or_else(too_much)?;
+                room = room.checked_sub((cause.span.end - cause.span.start) as usize).ok_or_else(too_much)?;
             }
             if let Some(key) = key {
                 collector.key_spans.push(key);

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use penstock_core::batch::{Batch, Meta, Span};
+use penstock_core::batch::{Batch, Meta, Payload, Span};
 use penstock_core::keys::{KeyGroupTable, hash_key};
+use penstock_core::layout::Layout;
 use penstock_core::limits::KEY_BYTES;
 use penstock_core::plan::{FieldPath, Inlet, KeyFrom, Plan, Port, Route, View};
 use penstock_core::text::size;
 use penstock_formats::{BadValue, Decoder, event_time};
 use penstock_row::wire::NO_TIME;
-use penstock_row::{Reader, Type, Write};
+use penstock_row::{Malformed, Reader, Type, Write};
 use penstock_state::{Mark, Progress};
 
 use crate::Failure;
@@ -20,29 +21,30 @@ use crate::parcel::{Decoded, Item, Parcel};
 /// A field of a view, as the values to skip before it.
 struct Locator {
     name: String,
-    before: Vec<Type>,
     ty: Type,
+    before: Layout,
+    own: Layout,
 }
 
 impl Locator {
     fn new(view: &View, path: &FieldPath) -> Locator {
-        let (mut before, mut ty) = (Vec::new(), Type::Tuple(view.parts.clone()));
+        let (mut before, mut ty) = (Vec::new(), &Type::Tuple(view.parts.clone()));
         for index in &path.indexes {
             let members = ty.members();
-            before.extend(members[..*index].iter().copied().cloned());
-            ty = members[*index].clone();
+            before.extend(&members[..*index]);
+            ty = members[*index];
         }
-        Locator { name: path.name.clone(), before, ty }
+        Locator { name: path.name.clone(), ty: ty.clone(), before: Layout::new(before), own: Layout::new([ty]) }
     }
 
-    /// The rest of the row, from the field on.
-    #[inline]
-    fn find<'a>(&self, row: &'a [u8]) -> Result<Reader<'a>, BadValue> {
-        let mut rest = Reader(row);
-        for ty in &self.before {
-            rest.value(ty)?;
-        }
-        Ok(rest)
+    /// Where the field is, within the parts at `row`.
+    #[inline(always)]
+    fn find(&self, rows: &[u8], row: Span) -> Result<Span, Malformed> {
+        let mut rest = Reader(row.of(rows));
+        self.before.skip(&mut rest)?;
+        let start = row.end as usize - rest.0.len();
+        self.own.skip(&mut rest)?;
+        Ok(Span::new(start, row.end as usize - rest.0.len()))
     }
 }
 
@@ -71,13 +73,22 @@ pub struct Taken {
     pub failure: Option<Failure>,
 }
 
-/// A batch that is being decoded.
+/// A batch on its way through the steps of an intake. A bad record is cut off, with all that follow it.
 struct Decoding {
-    /// None where the records are already the rows that are wanted.
-    rows: Option<Vec<u8>>,
-    /// For keys of several fields. Others are a part of their row.
-    joined_keys: Vec<u8>,
-    items: Vec<Vec<Item>>,
+    items: Vec<Item>,
+    bad: Option<(Meta, BadValue)>,
+}
+
+impl Decoding {
+    #[inline(always)]
+    fn each(&mut self, mut step: impl FnMut(&mut Item) -> Result<(), BadValue>) {
+        if let Some((index, cause)) =
+            self.items.iter_mut().enumerate().find_map(|(index, it)| Some((index, step(it).err()?)))
+        {
+            self.bad = Some((self.items[index].meta, cause));
+            self.items.truncate(index);
+        }
+    }
 }
 
 impl Intake {
@@ -113,119 +124,130 @@ impl Intake {
         let replaced = |mark: &Mark| self.view.time.is_some() && matches!(mark.progress, Progress::Watermark(_));
         taken.marks.extend(marks.iter().filter(|mark| !replaced(mark)));
         for batch in batches {
-            if let Err((meta, cause)) = self.take_batch(batch, &mut taken) {
+            let item = |meta: &Meta| Item { meta: *meta, row: meta.span, key: Span::default(), hash: 0 };
+            let mut decoding = Decoding { items: batch.records.iter().map(item).collect(), bad: None };
+            let rows = self.decode(&batch.payload, &mut decoding);
+            self.find_times(&batch.payload, &rows, &mut decoding, &mut taken.marks);
+            let keys = self.find_keys(batch, &rows, &mut decoding);
+            let _credit = batch.payload.origin.credit.more(rows.len() + size_of_val(decoding.items.as_slice()));
+            let decoded = Decoded { port: self.port, payload: batch.payload.clone(), rows, keys, _credit };
+            self.share_out(Arc::new(decoded), decoding.items, &mut taken.parcels);
+            if let Some((meta, cause)) = decoding.bad {
                 let cause = format!("operator `{}` cannot read a record: {cause}", self.operator);
-                taken.failure = Some(Failure::of_record(cause, meta, &batch.payload));
+                taken.failure = Some(Failure::of_record(cause, &meta, &batch.payload));
                 break;
             }
         }
         taken
     }
 
-    fn take_batch<'a>(&mut self, batch: &'a Batch, taken: &mut Taken) -> Result<(), (&'a Meta, BadValue)> {
-        let (Some(first), payload) = (batch.records.first(), &batch.payload) else { return Ok(()) };
-        let mut cache = std::mem::replace(&mut self.decoders, ByEncoding::new());
-        let make = || self.view.parts.iter().map(|part| Decoder::new(&payload.encoding, part)).collect();
-        let decoders = cache.get(&payload.encoding, make).map_err(|error| (first, error))?;
-        let as_they_are = self.view.case.is_none() && matches!(&decoders[..], [only] if only.changes_nothing());
-        let shares = if matches!(self.route, Route::ByKey | Route::Rebalance) { self.subtasks } else { 1 };
-        let mut decoding = Decoding {
-            rows: (!as_they_are).then(|| Vec::with_capacity(payload.bytes.len().min(batch.records.len() * 128))),
-            joined_keys: Vec::new(),
-            items: (0..shares).map(|_| Vec::with_capacity(batch.records.len().div_ceil(shares) * 9 / 8)).collect(),
+    /// Returns the rows.
+    fn decode(&mut self, payload: &Payload, decoding: &mut Decoding) -> Bytes {
+        let (View { case, parts, .. }, bytes) = (&self.view, &payload.bytes[..]);
+        let make = || parts.iter().map(|part| Decoder::new(&payload.encoding, part)).collect();
+        let decoders = match self.decoders.get(&payload.encoding, make) {
+            Ok(decoders) if case.is_none() && matches!(&decoders[..], [only] if only.changes_nothing()) => {
+                return payload.bytes.clone();
+            }
+            Ok(decoders) => decoders,
+            Err(cause) => {
+                decoding.bad = decoding.items.drain(..).next().map(|first| (first.meta, cause));
+                return Bytes::new();
+            }
         };
-        let outcome = batch.records.iter().enumerate().try_for_each(|(index, meta)| {
-            self.take_record(batch, index, decoders, &mut decoding, &mut taken.marks).map_err(|error| (meta, error))
+        let mut rows = Vec::with_capacity(bytes.len().min(decoding.items.len() * 128) * 5 / 4);
+        decoding.each(|item| {
+            let start = rows.len();
+            case.inspect(|case| rows.put_u32(*case));
+            decoders.iter_mut().try_for_each(|decoder| decoder.decode(item.meta.span.of(bytes), &mut rows))?;
+            item.row = Span::new(start, rows.len());
+            Ok(())
         });
-        self.decoders = cache;
-        self.wrap(batch, decoding, &mut taken.parcels);
-        outcome
+        rows.into()
     }
 
-    #[inline(always)]
-    fn take_record(
-        &mut self,
-        batch: &Batch,
-        index: usize,
-        decoders: &mut [Decoder],
-        decoding: &mut Decoding,
-        marks: &mut Vec<Mark>,
-    ) -> Result<(), BadValue> {
-        let (mut meta, payload) = (batch.records[index], &*batch.payload);
-        let (row, rows): (Span, &[u8]) = match &mut decoding.rows {
-            None => (meta.span, &payload.bytes),
-            Some(rows) => {
-                let start = rows.len();
-                self.view.case.inspect(|case| rows.put_u32(*case));
-                for decoder in decoders {
-                    decoder.decode(meta.span.of(&payload.bytes), rows)?;
-                }
-                (Span::new(start, rows.len()), rows)
-            }
-        };
-        let parts = &row.of(rows)[if self.view.case.is_some() { 4 } else { 0 }..];
-        if let Some(timing) = &self.view.time {
-            if let Some(field) = &self.time_field {
-                let time = event_time(field.find(parts)?, &field.ty, &payload.encoding.time_format);
-                meta.time = time.map_err(|error| error.within(&field.name))?;
-            }
-            if meta.time > self.latest_time && !payload.origin.holds_watermark {
+    fn find_times(&mut self, payload: &Payload, rows: &[u8], decoding: &mut Decoding, marks: &mut Vec<Mark>) {
+        let Some(timing) = &self.view.time else { return };
+        if let Some(field) = &self.time_field {
+            let case_bytes = if self.view.case.is_some() { 4 } else { 0 };
+            decoding.each(|item| {
+                let value = field.find(rows, Span { start: item.row.start + case_bytes, ..item.row })?.of(rows);
+                let time = event_time(Reader(value), &field.ty, &payload.encoding.time_format);
+                time.map(|time| item.meta.time = time).map_err(|error| error.within(&field.name))
+            });
+        }
+        for Item { meta, .. } in decoding.items.iter().filter(|_| !payload.origin.holds_watermark) {
+            if meta.time > self.latest_time {
                 self.latest_time = meta.time;
-                let progress = Progress::Watermark(meta.time - timing.disorder_ms - 1);
-                marks.push(Mark { seq: meta.order.seq, progress });
+                marks.push(Mark {
+                    seq: meta.order.seq,
+                    progress: Progress::Watermark(meta.time - timing.disorder_ms - 1),
+                });
             }
         }
-        let (key, keys): (Span, &[u8]) = match (&self.view.key, &self.key_fields[..], &batch.keys) {
-            (Some(KeyFrom::Upstream), _, Some(keys)) => (keys.spans[index], &keys.bytes),
-            (_, [], _) => (Span::default(), &[]),
+    }
+
+    /// Returns the bytes that hold the keys.
+    fn find_keys(&self, batch: &Batch, rows: &Bytes, decoding: &mut Decoding) -> Bytes {
+        let keys = match (&self.view.key, &self.key_fields[..], &batch.keys) {
+            _ if self.route != Route::ByKey => return Bytes::new(),
+            (Some(KeyFrom::Upstream), _, Some(keys)) => {
+                decoding.items.iter_mut().zip(&keys.spans).for_each(|(item, key)| item.key = *key);
+                keys.bytes.clone()
+            }
             (_, [field], _) => {
-                let mut rest = field.find(parts)?;
-                let start = row.end as usize - rest.0.len();
-                (Span::new(start, start + rest.value(&field.ty)?.len()), rows)
+                let bytes = &rows[..];
+                decoding.each(|item| Ok(field.find(bytes, item.row).map(|key| item.key = key)?));
+                rows.clone()
             }
             (_, fields, _) => {
-                let start = decoding.joined_keys.len();
-                for field in fields {
-                    decoding.joined_keys.extend_from_slice(field.find(parts)?.value(&field.ty)?);
-                }
-                (Span::new(start, decoding.joined_keys.len()), &decoding.joined_keys)
+                let mut joined = Vec::new();
+                decoding.each(|item| {
+                    let start = joined.len();
+                    for field in fields {
+                        joined.put_bytes(field.find(rows, item.row)?.of(rows));
+                    }
+                    item.key = Span::new(start, joined.len());
+                    Ok(())
+                });
+                joined.into()
             }
         };
-        if key.of(keys).len() > KEY_BYTES {
-            return Err(BadValue::new(format!("its key is over the limit of {}", size(KEY_BYTES))));
-        }
-        let hash = if self.route == Route::ByKey { hash_key(key.of(keys)) } else { 0 };
-        let share = match self.route {
-            Route::ByKey => self.key_groups.subtask(hash),
-            Route::Rebalance => {
-                self.turn = (self.turn + 1) % self.subtasks;
-                self.turn
+        let bytes = &keys[..];
+        decoding.each(|item| match item.key.of(bytes) {
+            key if key.len() > KEY_BYTES => {
+                Err(BadValue::new(format!("its key is over the limit of {}", size(KEY_BYTES))))
             }
-            _ => 0,
-        };
-        decoding.items[share].push(Item { meta, row, key, hash });
-        Ok(())
+            key => {
+                item.hash = hash_key(key);
+                Ok(())
+            }
+        });
+        keys
     }
 
-    fn wrap(&self, batch: &Batch, decoding: Decoding, parcels: &mut Vec<(usize, Parcel)>) {
-        let payload = batch.payload.clone();
-        let rows = decoding.rows.map_or_else(|| payload.bytes.clone(), Bytes::from);
-        let keys = match (&self.view.key, &batch.keys) {
-            (Some(KeyFrom::Upstream), Some(keys)) => keys.bytes.clone(),
-            _ if self.key_fields.len() > 1 => decoding.joined_keys.into(),
-            _ => rows.clone(),
-        };
-        let bytes =
-            decoding.items.iter().flatten().map(|item| (item.row.end - item.row.start) as usize + size_of::<Item>());
-        let _credit = payload.origin.credit.more(bytes.sum());
-        let decoded = Arc::new(Decoded { port: self.port, payload, rows, keys, _credit });
-        for (share, items) in decoding.items.into_iter().enumerate().filter(|(_, items)| !items.is_empty()) {
-            let parcel = Parcel { decoded: decoded.clone(), items };
-            match self.route {
-                Route::Forward => parcels.push((self.sender, parcel)),
-                Route::Broadcast => parcels.extend(std::iter::repeat_n(parcel, self.subtasks).enumerate()),
-                Route::ByKey | Route::Rebalance | Route::Single => parcels.push((share, parcel)),
+    fn share_out(&mut self, decoded: Arc<Decoded>, items: Vec<Item>, parcels: &mut Vec<(usize, Parcel)>) {
+        let subtasks = self.subtasks;
+        let shares: Vec<(usize, Vec<Item>)> = match self.route {
+            Route::Forward => vec![(self.sender, items)],
+            Route::Broadcast => std::iter::repeat_n(items, subtasks).enumerate().collect(),
+            Route::ByKey if subtasks > 1 => {
+                let mut shares: Vec<_> =
+                    (0..subtasks).map(|_| Vec::with_capacity(items.len() / subtasks * 9 / 8)).collect();
+                items.iter().for_each(|item| shares[self.key_groups.subtask(item.hash)].push(*item));
+                shares.into_iter().enumerate().collect()
             }
-        }
+            Route::Rebalance => {
+                let share = |offset| {
+                    ((self.turn + offset) % subtasks, items.iter().skip(offset).step_by(subtasks).copied().collect())
+                };
+                let shares = (0..subtasks).map(share).collect();
+                self.turn = (self.turn + items.len()) % subtasks;
+                shares
+            }
+            Route::ByKey | Route::Single => vec![(0, items)],
+        };
+        let filled = shares.into_iter().filter(|(_, items)| !items.is_empty());
+        parcels.extend(filled.map(|(to, items)| (to, Parcel { decoded: decoded.clone(), items })));
     }
 }

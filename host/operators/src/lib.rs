@@ -1,5 +1,6 @@
 //! What one subtask does with the records of one tick. Nothing here knows how subtasks are scheduled or connected.
 
+mod agenda;
 mod aggregate;
 mod by_encoding;
 mod context;

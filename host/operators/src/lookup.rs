@@ -12,7 +12,7 @@ use penstock_state::{Mark, Progress};
 use crate::parcel::{Decoded, Item};
 use crate::pool::{Answer, Pool};
 use crate::runner::Runner;
-use crate::step::{Extra, Step};
+use crate::step::{Details, Extra, Step};
 use crate::{Element, Failure, Moment};
 
 pub struct AsyncLookup {
@@ -61,12 +61,11 @@ fn run_numbered<'a>(
     runner.run_all(moment, count, |index, keys| {
         let (element, answer) = element_at(index);
         let key = is_keyed.then(|| keys.intern(element.key(), element.item.hash));
-        let mut step = Step::of_element(EventKind::First, key, element, NO_TIME);
-        step.meta.order = Order::of_record(index as u32 + 1);
-        if let Some(answer) = answer {
-            (step.kind, step.extra) = (EventKind::Answer, Extra::Tagged(answer.tag, &answer.bytes));
-        }
-        step
+        let (kind, extra) =
+            answer.map_or((EventKind::First, Extra::None), |it| (EventKind::Answer, Extra::Tagged(it.tag, &it.bytes)));
+        let mut details = Details::of_element(element, extra);
+        details.meta.order = Order::of_record(index as u32 + 1);
+        Step::new(kind, key, NO_TIME, details)
     })
 }
 

@@ -1,7 +1,5 @@
 //! How many events to put in one call.
 
-const MOST: usize = 1024;
-
 pub struct Pace {
     limit: usize,
     /// After a trap: how many events still go one at a time, to find the one that caused it.
@@ -9,6 +7,8 @@ pub struct Pace {
 }
 
 impl Pace {
+    pub const MOST: usize = 4096;
+
     /// Starts low, since nothing is known yet of what an event costs.
     pub fn new() -> Pace {
         Pace { limit: 8, suspects: 0 }
@@ -24,7 +24,7 @@ impl Pace {
         let grown = if handled < offered { handled * 2 } else { self.limit.max(handled * 4) };
         // A small call's strain is mostly noise, which must not shrink the large ones.
         self.limit =
-            if handled >= self.limit || strain > 0.125 { grown.min(within_limits) } else { grown }.clamp(1, MOST);
+            if handled >= self.limit || strain > 0.125 { grown.min(within_limits) } else { grown }.clamp(1, Pace::MOST);
     }
 
     /// The next call stops before the event that returned an error.

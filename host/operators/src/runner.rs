@@ -105,7 +105,7 @@ impl Runner {
     pub fn run(&mut self, moment: Moment<'_>, steps: &[Step<'_>]) -> Result<Done, Failure> {
         let mut instance = self.instance.take().map_or_else(|| self.launch(), Ok).map_err(|cause| {
             let message = format!("operator `{}` failed to open: {}", self.node().name, tidy(&cause));
-            Failure { seq: steps[0].meta.order.seq, message }
+            Failure { seq: steps[0].order().seq, message }
         })?;
         let steps = &steps[..self.pack(moment, steps)];
         // Every subtask handles a broadcast change, and what comes of it must appear once.
@@ -141,18 +141,18 @@ impl Runner {
     }
 
     /// Returns how many steps fit in the call.
+    #[inline(never)]
     fn pack(&mut self, moment: Moment<'_>, steps: &[Step<'_>]) -> usize {
         let (mut state, Call { now, input_ended, slots, events }) = (self.state.lock(), &mut self.call);
         (*now, *input_ended) = (moment.now, self.input_ended);
         state.begin(moment.now, steps[0].kind == EventKind::Broadcast);
         slots.clear();
         events.clear();
-        let mut extra = Vec::new();
         for (index, step) in steps.iter().enumerate() {
             if slots.len() + events.len() > CALL_BYTES {
                 return index;
             }
-            step.pack(&mut state, slots, events, &mut extra);
+            step.pack(&mut state, slots, events);
         }
         steps.len()
     }
@@ -226,21 +226,18 @@ impl Runner {
     fn blame(&self, step: &Step<'_>, cause: &str) -> Failure {
         let node = self.node();
         let cause = format!("operator `{}` failed: {}", node.name, tidy(cause));
-        if let Some(payload) = step.payload {
-            return Failure::of_record(cause, &step.meta, payload);
+        if let (meta, Some(payload)) = step.source() {
+            return Failure::of_record(cause, meta, payload);
         }
         let state = self.state.lock();
         let key = step.key.zip(node.key.as_ref()).and_then(|(key, ty)| {
             row_to_json(Reader(state.keys.key(key)).value(ty).ok()?, ty).ok().map(|json| excerpt(json.as_bytes()))
         });
-        let what = match step.extra {
+        let what = match step.details().extra {
             Extra::Bounds(start, end) => format!("the window from {} to {}", format_time(start), format_time(end)),
-            _ => format!("the timer for {}", format_time(step.meta.order.due)),
+            _ => format!("the timer for {}", format_time(step.order().due)),
         };
-        Failure {
-            seq: step.meta.order.seq,
-            message: format!("{cause}\n  in {what}, of key {}", key.unwrap_or_default()),
-        }
+        Failure { seq: step.order().seq, message: format!("{cause}\n  in {what}, of key {}", key.unwrap_or_default()) }
     }
 
     /// Counts late elements and, if the operator has a `late` output, sends them to it.

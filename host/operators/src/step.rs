@@ -2,23 +2,30 @@
 
 use penstock_core::batch::{Meta, Payload};
 use penstock_core::order::Order;
-use penstock_row::Write;
 use penstock_row::wire::{ABSENT, Event, EventKind};
 use penstock_state::{KeyId, State};
 
 use crate::Element;
 
-#[derive(Clone, Copy)]
 pub struct Step<'a> {
     pub kind: EventKind,
     pub key: Option<KeyId>,
+    pub watermark: i64,
+    cause: Cause<'a>,
+}
+
+/// Most steps are plain elements, and stay small.
+enum Cause<'a> {
+    Element(Element<'a>),
+    Other(Box<Details<'a>>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Details<'a> {
+    pub element: Option<Element<'a>>,
     /// What the step's output inherits.
     pub meta: Meta,
-    pub watermark: i64,
-    pub row: &'a [u8],
     pub extra: Extra<'a>,
-    /// The bytes of the record behind the step, if there is one.
-    pub payload: Option<&'a Payload>,
 }
 
 #[derive(Clone, Copy)]
@@ -30,34 +37,80 @@ pub enum Extra<'a> {
     Bounds(i64, i64),
 }
 
-impl<'a> Step<'a> {
-    #[inline]
-    pub fn of_element(kind: EventKind, key: Option<KeyId>, element: Element<'a>, watermark: i64) -> Step<'a> {
-        let payload = Some(&*element.decoded.payload);
-        Step { kind, key, meta: element.item.meta, watermark, row: element.row(), extra: Extra::None, payload }
+impl<'a> Details<'a> {
+    pub fn of_element(element: Element<'a>, extra: Extra<'a>) -> Details<'a> {
+        Details { element: Some(element), meta: element.item.meta, extra }
     }
 
+    pub fn of_trigger(order: Order, time: i64, extra: Extra<'a>) -> Details<'a> {
+        Details { element: None, meta: Meta::without_record(order, time), extra }
+    }
+}
+
+impl<'a> Step<'a> {
     #[inline]
-    pub fn of_trigger(kind: EventKind, key: KeyId, order: Order, time: i64, watermark: i64) -> Step<'a> {
-        let meta = Meta::without_record(order, time);
-        Step { kind, key: Some(key), meta, watermark, row: &[], extra: Extra::None, payload: None }
+    pub fn plain(kind: EventKind, key: Option<KeyId>, watermark: i64, element: Element<'a>) -> Step<'a> {
+        Step { kind, key, watermark, cause: Cause::Element(element) }
+    }
+
+    pub fn new(kind: EventKind, key: Option<KeyId>, watermark: i64, details: Details<'a>) -> Step<'a> {
+        Step { kind, key, watermark, cause: Cause::Other(Box::new(details)) }
+    }
+
+    pub fn details(&self) -> Details<'a> {
+        match &self.cause {
+            Cause::Element(element) => Details::of_element(*element, Extra::None),
+            Cause::Other(details) => **details,
+        }
+    }
+
+    /// What the step's output inherits, and the bytes of the record behind it if there is one.
+    #[inline(always)]
+    pub fn source(&self) -> (&Meta, Option<&'a Payload>) {
+        match &self.cause {
+            Cause::Element(element) => (&element.item.meta, Some(&element.decoded.payload)),
+            Cause::Other(details) => (&details.meta, details.element.map(|element| &*element.decoded.payload)),
+        }
+    }
+
+    pub fn order(&self) -> Order {
+        self.source().0.order
     }
 
     /// Appends the step to a call.
-    #[inline]
-    pub fn pack(&self, state: &mut State, slots: &mut Vec<u8>, events: &mut Vec<u8>, extra: &mut Vec<u8>) {
-        let slot = self.key.map_or(ABSENT, |key| state.slot(key, slots));
-        extra.clear();
-        match self.extra {
-            Extra::None => {}
-            Extra::Tagged(tag, bytes) => {
-                extra.push(tag);
-                extra.extend_from_slice(bytes);
+    #[inline(always)]
+    pub fn pack(&self, state: &mut State, slots: &mut Vec<u8>, events: &mut Vec<u8>) {
+        let (kind, watermark) = (self.kind, self.watermark);
+        let slot = match self.key {
+            Some(key) => state.slot(key, slots),
+            None => ABSENT,
+        };
+        match &self.cause {
+            Cause::Element(element) => {
+                Event { kind, slot, time: element.item.meta.time, watermark, row: element.row(), extra: &[] }
+                    .write(events);
             }
-            Extra::Slot(other) => extra.put_u32(state.slot(other, slots)),
-            Extra::Bounds(start, end) => [start, end].into_iter().for_each(|bound| extra.put_i64(bound)),
+            Cause::Other(details) => self.pack_details(details, slot, state, slots, events),
         }
-        let time = if self.kind == EventKind::ProcessingTimer { self.meta.order.due } else { self.meta.time };
-        Event { kind: self.kind, slot, time, watermark: self.watermark, row: self.row, extra }.write(events);
+    }
+
+    #[inline(never)]
+    fn pack_details(
+        &self,
+        details: &Details<'_>,
+        slot: u32,
+        state: &mut State,
+        slots: &mut Vec<u8>,
+        events: &mut Vec<u8>,
+    ) {
+        let extra = &match details.extra {
+            Extra::None => Vec::new(),
+            Extra::Tagged(tag, bytes) => [&[tag], bytes].concat(),
+            Extra::Slot(other) => state.slot(other, slots).to_le_bytes().to_vec(),
+            Extra::Bounds(start, end) => [start.to_le_bytes(), end.to_le_bytes()].concat(),
+        };
+        let time = if self.kind == EventKind::ProcessingTimer { details.meta.order.due } else { details.meta.time };
+        let row = details.element.map_or(&[][..], Element::row);
+        Event { kind: self.kind, slot, time, watermark: self.watermark, row, extra }.write(events);
     }
 }

@@ -3,8 +3,8 @@
 use std::hint::black_box;
 
 use hashbrown::HashTable;
-use penstock_row::Reader;
 use penstock_row::wire::ABSENT;
+use penstock_row::{Reader, overwrite};
 use smallvec::SmallVec;
 
 use crate::collections::Collection;
@@ -66,7 +66,7 @@ impl Entry {
         if value.len() == old_length {
             let cell = &mut self.slot_bytes[start..start + 4 + old_length];
             cell[..4].copy_from_slice(&length.to_le_bytes());
-            cell[4..].copy_from_slice(value);
+            overwrite(&mut cell[4..], value);
         } else {
             self.slot_bytes = joined(&[&self.slot_bytes[..start], &length.to_le_bytes(), value, rest.0]);
         }
@@ -79,7 +79,7 @@ fn joined(parts: &[&[u8]]) -> SmallVec<[u8; 32]> {
     let mut rest = bytes.as_mut_slice();
     for part in parts {
         let (filled, left) = rest.split_at_mut(part.len());
-        filled.copy_from_slice(part);
+        overwrite(filled, part);
         rest = left;
     }
     bytes
@@ -130,7 +130,7 @@ impl KeyedStore {
     }
 
     /// Finds a key, or adds it with no state.
-    #[inline]
+    #[inline(always)]
     pub fn intern(&mut self, key: &[u8], hash: u32) -> KeyId {
         match self.index.find(spread(hash), |(other, id)| *other == hash && self.key(*id) == key) {
             Some((_, id)) => *id,
@@ -138,6 +138,7 @@ impl KeyedStore {
         }
     }
 
+    #[inline(never)]
     fn add(&mut self, key: &[u8], hash: u32) -> KeyId {
         let id = self.free.pop().unwrap_or_else(|| {
             if self.allocated as usize == self.pages.len() * PAGE {
@@ -178,6 +179,11 @@ impl KeyedStore {
     pub(crate) fn id_at(&self, position: usize) -> Option<KeyId> {
         let id = KeyId(position.checked_rem(self.allocated as usize)? as u32);
         (!self.entry(id).slot_bytes.is_empty()).then_some(id)
+    }
+
+    #[inline]
+    pub fn is_pinned(&self, id: KeyId) -> bool {
+        self.entry(id).pins > 0
     }
 
     pub fn pin(&mut self, id: KeyId) {

@@ -2,8 +2,9 @@
 
 use std::mem;
 
-use penstock_core::function::{Holds, StateAccess, StateInfo, StateRef, check_row};
-use penstock_row::{Malformed, Reader, Type};
+use penstock_core::function::{Holds, StateAccess, StateInfo, StateRef};
+use penstock_core::layout::Layout;
+use penstock_row::{Malformed, Reader, Write};
 
 use crate::collections::{Collection, List, Map, NEVER, Stored};
 use crate::keyed::{KeyId, KeyedStore};
@@ -11,8 +12,10 @@ use crate::keyed::{KeyId, KeyedStore};
 pub struct State {
     pub keys: KeyedStore,
     declared: Vec<StateInfo>,
-    /// The type and TTL of each value state.
-    values: Vec<(Type, Option<i64>)>,
+    /// The layout and TTL of each value state.
+    values: Vec<(Layout, Option<i64>)>,
+    /// Indexed like `declared`: the layouts of a key and of a value.
+    entries: Vec<[Layout; 2]>,
     /// Indexed like `declared`. Only the entries of broadcast states are used.
     broadcast: Vec<Collection>,
     has_ttl: bool,
@@ -36,6 +39,13 @@ fn empty(holds: &Holds) -> Collection {
     }
 }
 
+fn entry_layouts(holds: &Holds) -> [Layout; 2] {
+    match holds {
+        Holds::Value(value) | Holds::List(value) => [Layout::new([]), Layout::new([value])],
+        Holds::Map(key, value) | Holds::Broadcast(key, value) => [Layout::new([key]), Layout::new([value])],
+    }
+}
+
 fn expiry(now: i64, ttl_ms: Option<i64>) -> i64 {
     ttl_ms.map_or(NEVER, |ttl| now.saturating_add(ttl).min(NEVER - 1))
 }
@@ -43,7 +53,7 @@ fn expiry(now: i64, ttl_ms: Option<i64>) -> i64 {
 impl State {
     pub fn new(declared: &[StateInfo]) -> State {
         let values = declared.iter().filter_map(|state| match &state.holds {
-            Holds::Value(ty) => Some((ty.clone(), state.ttl_ms)),
+            Holds::Value(ty) => Some((Layout::new([ty]), state.ttl_ms)),
             _ => None,
         });
         let values: Vec<_> = values.collect();
@@ -51,6 +61,7 @@ impl State {
             keys: KeyedStore::new(values.len()),
             declared: declared.to_vec(),
             values,
+            entries: declared.iter().map(|state| entry_layouts(&state.holds)).collect(),
             broadcast: declared.iter().map(|state| empty(&state.holds)).collect(),
             has_ttl: declared.iter().any(|state| state.ttl_ms.is_some()),
             sweep_position: 0,
@@ -66,7 +77,7 @@ impl State {
     }
 
     /// The key's slot in this call. On first use, the key and its values are added to `slots`.
-    #[inline]
+    #[inline(always)]
     pub fn slot(&mut self, id: KeyId, slots: &mut Vec<u8>) -> u32 {
         let slot = self.keys.entry(id).slot;
         if self.slots.get(slot as usize) == Some(&id) {
@@ -78,14 +89,14 @@ impl State {
         let entry = self.keys.entry_mut(id);
         entry.slot = self.slots.len() as u32;
         self.slots.push(id);
-        slots.extend_from_slice(entry.slot_bytes());
+        slots.put_bytes(entry.slot_bytes());
         entry.slot
     }
 
     /// Checks a guest's writes to value states, and applies them if all are sound. The call cannot be undone after.
     pub fn write_values(&mut self, writes: &[u8]) -> Result<(), Malformed> {
         self.each_write(writes, |state, _, index, value| {
-            value.map_or(Ok(()), |value| check_row(value, &state.values[index as usize].0))
+            value.map_or(Ok(()), |value| state.values[index as usize].0.check_whole(value))
         })?;
         self.each_write(writes, |state, id, index, value| {
             let entry = state.keys.entry_mut(id);
@@ -220,12 +231,9 @@ impl State {
         if !info.is_keyed() && !self.broadcast_writable {
             return Err(format!("the broadcast state `{}` can be written only from the broadcast side", info.name));
         }
-        let (key_type, value_type) = match &info.holds {
-            Holds::Value(ty) | Holds::List(ty) => (&Type::UNIT, ty),
-            Holds::Map(key, value) | Holds::Broadcast(key, value) => (key, value),
-        };
-        for (row, ty) in [(key, key_type), (value, value_type)] {
-            row.map_or(Ok(()), |row| check_row(row, ty)).map_err(|error| format!("state `{}`: {error}", info.name))?;
+        for (row, layout) in [key, value].into_iter().zip(&self.entries[at.state as usize]) {
+            row.map_or(Ok(()), |row| layout.check_whole(row))
+                .map_err(|error| format!("state `{}`: {error}", info.name))?;
         }
         Ok(expiry(self.now, info.ttl_ms))
     }

@@ -82,11 +82,11 @@ impl Windows {
         let on_time = !self.is_gone(start + size);
         while start + size > time && !self.is_gone(start + size) {
             let id = self.accumulator(key, hash, start, keys);
-            if self.window(id).is_none() {
+            if !keys.is_pinned(id) {
                 keys.pin(id);
                 self.schedule(id, start, start + size, hash, None);
             }
-            self.add_to(id, &mut plan);
+            self.add_to(id, start, start + size, hash, &mut plan);
             start -= slide;
         }
         on_time
@@ -127,7 +127,7 @@ impl Windows {
         }
         self.sessions.insert((owner, bounds.start), into);
         self.schedule(into, bounds.start, bounds.end, hash, Some(owner));
-        self.add_to(into, &mut plan);
+        self.add_to(into, bounds.start, bounds.end, hash, &mut plan);
         true
     }
 
@@ -147,7 +147,8 @@ impl Windows {
                 self.schedule(timer.key, window.start, window.end, window.key_hash, window.owner);
             }
             if timer.time == window.end - 1 {
-                return Some(fire(timer.key, window));
+                let Window { start, end, key_hash, .. } = window;
+                return Some(WindowOp::Fire { accumulator: timer.key, start, end, key_hash });
             }
         }
         None
@@ -168,19 +169,19 @@ impl Windows {
         self.open.get(id.0 as usize).copied().flatten()
     }
 
-    #[inline]
+    #[inline(always)]
     fn accumulator(&mut self, key: &[u8], hash: u32, number: i64, keys: &mut KeyedStore) -> KeyId {
         self.name.clear();
-        self.name.extend_from_slice(key);
+        self.name.put_bytes(key);
         self.name.put_i64(number);
         keys.intern(&self.name, hash ^ (number.wrapping_mul(0x2545_F491_4F6C_DD1D) >> 32) as u32)
     }
 
     #[inline]
-    fn add_to(&self, id: KeyId, plan: &mut impl FnMut(WindowOp)) {
-        plan(WindowOp::Add(id));
-        if let Some(closed) = self.window(id).filter(|window| window.end - 1 <= self.watermark) {
-            plan(fire(id, closed));
+    fn add_to(&self, accumulator: KeyId, start: i64, end: i64, key_hash: u32, plan: &mut impl FnMut(WindowOp)) {
+        plan(WindowOp::Add(accumulator));
+        if end - 1 <= self.watermark {
+            plan(WindowOp::Fire { accumulator, start, end, key_hash });
         }
     }
 
@@ -202,8 +203,4 @@ impl Windows {
         }
         Some(window)
     }
-}
-
-fn fire(accumulator: KeyId, Window { start, end, key_hash, .. }: Window) -> WindowOp {
-    WindowOp::Fire { accumulator, start, end, key_hash }
 }

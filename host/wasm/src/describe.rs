@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::vec::IntoIter;
 
 use anyhow::{Context, Result, bail, ensure};
-use penstock_core::function::{FunctionInfo, Holds, OutputInfo, Role, StateInfo, check_row};
+use penstock_core::function::{FunctionInfo, Holds, OutputInfo, Role, StateInfo};
+use penstock_core::layout::Layout;
 use penstock_core::limits::{NESTING, SCHEMA_NODES};
 use penstock_core::text::excerpt;
 use penstock_row::{Field, Int, Type};
@@ -127,7 +128,9 @@ fn field(nodes: &mut IntoIter<Node>, depth: usize) -> Result<Field> {
         (shape, count) => bail!("{shape:?} cannot have {count} members"),
     };
     if let Some(default) = &node.default {
-        check_row(default, &ty).with_context(|| format!("the default of `{}`", excerpt(node.name.as_bytes())))?;
+        Layout::new([&ty])
+            .check_whole(default)
+            .with_context(|| format!("the default of `{}`", excerpt(node.name.as_bytes())))?;
     }
     Ok(Field { name: node.name, ty, default: node.default })
 }

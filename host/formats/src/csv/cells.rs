@@ -1,8 +1,11 @@
 //! One record's cells.
 
+use std::mem;
+
 use csv_core::{ReaderBuilder, Terminator};
-use memchr::memchr2_iter;
 use penstock_core::batch::{CsvDialect, Span};
+
+use crate::scan::each_index;
 
 pub struct Splitter {
     dialect: CsvDialect,
@@ -40,22 +43,22 @@ impl Splitter {
         Splitter { dialect: dialect.clone(), parser: Box::new(parser), unquoted: vec![], ends: vec![], spans: vec![] }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn split<'a>(&'a mut self, record: &'a [u8]) -> Cells<'a> {
-        self.spans.clear();
-        let mut start = 0;
-        for at in memchr2_iter(self.dialect.delimiter, b'"', record) {
-            if record[at] == self.dialect.delimiter {
-                self.spans.push(Span::new(start, at));
-                start = at + 1;
-            } else if self.dialect.quoted {
-                return self.unquote(record);
-            }
-        }
-        self.spans.push(Span::new(start, record.len()));
-        Cells { bytes: record, spans: &self.spans }
+        let CsvDialect { delimiter, quoted } = self.dialect;
+        let (mut spans, mut start) = (mem::take(&mut self.spans), 0);
+        spans.clear();
+        let is_plain = each_index(record, [delimiter, if quoted { b'"' } else { delimiter }], |at| {
+            spans.push(Span::new(start, at));
+            start = at + 1;
+            record[at] == delimiter
+        });
+        spans.push(Span::new(start, record.len()));
+        self.spans = spans;
+        if is_plain { Cells { bytes: record, spans: &self.spans } } else { self.unquote(record) }
     }
 
+    #[inline(never)]
     fn unquote(&mut self, record: &[u8]) -> Cells<'_> {
         self.unquoted.resize(record.len() + 1, 0);
         self.ends.resize(record.len() + 2, 0);

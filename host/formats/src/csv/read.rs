@@ -3,19 +3,33 @@
 use jiter::JsonWriter;
 use penstock_core::batch::{CsvDialect, TimeFormat};
 use penstock_core::text::{find_column, suggestion};
-use penstock_row::{Field, Type, Write};
+use penstock_row::{Field, Int, Type, Write};
 
 use super::cells::{Cells, Splitter};
 use crate::BadValue;
 use crate::json::read::read;
 use crate::json::write::with_writer;
-use crate::scalar::{from_text, is_scalar};
+use crate::scalar::{digits, from_text, is_scalar};
 
 pub struct CsvReader {
     splitter: Splitter,
     columns: Vec<String>,
-    /// Each field, with its column if there is one.
-    fields: Vec<(Field, Option<usize>)>,
+    fields: Vec<FieldFrom>,
+}
+
+struct FieldFrom {
+    field: Field,
+    /// Past the last column, and so empty, where the input has none.
+    column: usize,
+    plain: Plain,
+}
+
+/// The common fields, which have no fallback and so need no more than one look.
+#[derive(Clone, Copy)]
+enum Plain {
+    Text,
+    Int(Int),
+    No,
 }
 
 impl CsvReader {
@@ -28,7 +42,14 @@ impl CsvReader {
             Some(index) if columns[index + 1..].contains(&columns[index]) => {
                 Err(BadValue::new("the header has two columns of this name").within(&field.name))
             }
-            column => Ok((field.clone(), column)),
+            column => {
+                let plain = match (&field.ty, field.fallback()) {
+                    (Type::String, None) => Plain::Text,
+                    (Type::Int(int), None) => Plain::Int(*int),
+                    _ => Plain::No,
+                };
+                Ok(FieldFrom { field: field.clone(), column: column.unwrap_or(usize::MAX), plain })
+            }
         };
         let fields = fields.iter().map(place).collect::<Result<_, _>>()?;
         Ok(CsvReader { splitter: Splitter::new(dialect), columns: columns.to_vec(), fields })
@@ -37,11 +58,16 @@ impl CsvReader {
     #[inline]
     pub fn read(&mut self, record: &[u8], times: &TimeFormat, out: &mut Vec<u8>) -> Result<(), BadValue> {
         let cells = cells(&mut self.splitter, record, self.columns.len())?;
-        for (field, column) in &self.fields {
-            let text = column.map_or(&[][..], |column| cells.get(column));
-            match text.trim_ascii_start().is_empty().then(|| field.fallback()).flatten() {
-                Some(fallback) => out.extend_from_slice(fallback),
-                None => cell(text, &field.ty, times, out).map_err(|error| error.within(&field.name))?,
+        for FieldFrom { field, column, plain } in &self.fields {
+            let text = cells.get(*column);
+            match plain {
+                Plain::Text => out.put_blob(text),
+                Plain::Int(int)
+                    if let Some(value) = digits(text).filter(|it| int.bits == 64 || int.holds((*it).into())) =>
+                {
+                    out.put_i64(value)
+                }
+                _ => field_value(text, field, times, out)?,
             }
         }
         Ok(())
@@ -59,7 +85,7 @@ impl CsvReader {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn cells<'a>(splitter: &'a mut Splitter, record: &'a [u8], columns: usize) -> Result<Cells<'a>, BadValue> {
     let cells = splitter.split(record);
     if cells.len() < columns || (cells.len() > columns && cells.width() > columns) {
@@ -68,15 +94,16 @@ fn cells<'a>(splitter: &'a mut Splitter, record: &'a [u8], columns: usize) -> Re
     Ok(cells)
 }
 
-#[inline(always)]
-fn cell(text: &[u8], ty: &Type, times: &TimeFormat, out: &mut Vec<u8>) -> Result<(), BadValue> {
-    match ty {
-        Type::String | Type::Int(_) => from_text(text, ty, times, out),
-        _ => other_cell(text, ty, times, out),
+#[inline(never)]
+fn field_value(text: &[u8], field: &Field, times: &TimeFormat, out: &mut Vec<u8>) -> Result<(), BadValue> {
+    match field.fallback().filter(|_| text.trim_ascii_start().is_empty()) {
+        Some(fallback) => out.extend_from_slice(fallback),
+        None => cell(text, &field.ty, times, out).map_err(|error| error.within(&field.name))?,
     }
+    Ok(())
 }
 
-fn other_cell(text: &[u8], ty: &Type, times: &TimeFormat, out: &mut Vec<u8>) -> Result<(), BadValue> {
+fn cell(text: &[u8], ty: &Type, times: &TimeFormat, out: &mut Vec<u8>) -> Result<(), BadValue> {
     match ty {
         Type::Option(inner) => {
             out.push(1);

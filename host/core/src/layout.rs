@@ -1,0 +1,90 @@
+//! A type, flattened so that its rows can be skipped and checked with little work for each.
+
+use penstock_row::{Malformed, Reader, Type};
+
+use crate::function::is_json;
+
+#[derive(Clone)]
+pub struct Layout {
+    /// Each part comes after some bytes of which any value is valid.
+    parts: Vec<(usize, Part)>,
+    trailing: usize,
+}
+
+#[derive(Clone)]
+enum Part {
+    Text,
+    Other(Type),
+}
+
+/// The standard one is made for long text.
+#[inline(always)]
+fn is_ascii(text: &[u8]) -> bool {
+    let word = |bytes: &[u8; 8]| u64::from_ne_bytes(*bytes);
+    match (text.first_chunk(), text.last_chunk()) {
+        (Some(first), Some(last)) if text.len() <= 16 => (word(first) | word(last)) & 0x8080_8080_8080_8080 == 0,
+        _ => text.is_ascii(),
+    }
+}
+
+impl Layout {
+    /// Of some values, one after another.
+    pub fn new<'a>(types: impl IntoIterator<Item = &'a Type>) -> Layout {
+        let mut layout = Layout { parts: Vec::new(), trailing: 0 };
+        types.into_iter().for_each(|ty| layout.add(ty));
+        layout
+    }
+
+    fn add(&mut self, ty: &Type) {
+        let part = match ty {
+            Type::Int(int) if int.bits == 64 => return self.trailing += 8,
+            Type::F32 | Type::F64 | Type::Timestamp => return self.trailing += 8,
+            Type::Record(_) | Type::Tuple(_) => return ty.members().into_iter().for_each(|member| self.add(member)),
+            Type::String => Part::Text,
+            other => Part::Other(other.clone()),
+        };
+        self.parts.push((std::mem::take(&mut self.trailing), part));
+    }
+
+    /// Takes a row that is known to be sound.
+    #[inline(always)]
+    pub fn skip(&self, rest: &mut Reader<'_>) -> Result<(), Malformed> {
+        self.walk::<false>(rest)
+    }
+
+    /// Takes a row that is not trusted.
+    #[inline(always)]
+    pub fn check(&self, rest: &mut Reader<'_>) -> Result<(), Malformed> {
+        self.walk::<true>(rest)
+    }
+
+    /// Checks that bytes from a guest are exactly one row.
+    #[inline(always)]
+    pub fn check_whole(&self, row: &[u8]) -> Result<(), Malformed> {
+        let mut rest = Reader(row);
+        self.check(&mut rest)?;
+        if rest.is_empty() { Ok(()) } else { Err(Malformed(&"bytes follow its end")) }
+    }
+
+    #[inline(always)]
+    fn walk<const CHECK: bool>(&self, rest: &mut Reader<'_>) -> Result<(), Malformed> {
+        for (before, part) in &self.parts {
+            rest.take(*before)?;
+            match part {
+                Part::Text => {
+                    let text = rest.blob()?;
+                    if CHECK && !is_ascii(text) && str::from_utf8(text).is_err() {
+                        return Err(Malformed(&"a string is not UTF-8"));
+                    }
+                }
+                Part::Other(ty) => {
+                    // A copy, so that `rest` can stay in registers.
+                    let mut inner = *rest;
+                    if CHECK { inner.checked_value(ty, is_json) } else { inner.value(ty) }?;
+                    *rest = inner;
+                }
+            }
+        }
+        rest.take(self.trailing).map(drop)
+    }
+}
