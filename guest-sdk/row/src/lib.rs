@@ -6,6 +6,6 @@ mod types;
 pub mod wire;
 mod writer;
 
-pub use reader::{Malformed, Reader};
+pub use reader::{Malformed, Reader, is_same};
 pub use types::{Field, Int, Type};
 pub use writer::{Write, overwrite, owned};

@@ -16,6 +16,23 @@ impl std::error::Error for Malformed {}
 
 const CUT_SHORT: Malformed = Malformed(&"it ends too soon");
 
+/// As `==`, without a call to `memcmp` for the usual lengths of keys and names.
+#[inline(always)]
+pub fn is_same(a: &[u8], b: &[u8]) -> bool {
+    #[inline(always)]
+    fn ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
+    }
+    a.len() == b.len()
+        && match a.len() {
+            8..=16 => ends::<8>(a, b),
+            17..=32 => ends::<16>(a, b),
+            4..8 => ends::<4>(a, b),
+            1 => a[0] == b[0],
+            _ => a == b,
+        }
+}
+
 /// Takes values off the front of a row.
 #[derive(Clone, Copy)]
 pub struct Reader<'a>(pub &'a [u8]);

@@ -7,6 +7,7 @@ use crate::BadValue;
 use crate::convert::Conversion;
 use crate::csv::read::CsvReader;
 use crate::json::read::read;
+use crate::json::template::JsonDecoder;
 use crate::json::write::with_writer;
 use crate::scalar::{from_text, is_scalar};
 
@@ -16,7 +17,7 @@ pub struct Decoder {
 }
 
 enum How {
-    Json(Type),
+    Json(JsonDecoder),
     Csv(CsvReader),
     /// For a type that has no fixed fields: the record goes through JSON.
     CsvAsJson(CsvReader, Type, Vec<u8>),
@@ -36,7 +37,7 @@ impl Decoder {
         let how = match (&encoding.format, ty) {
             (Format::Row(from), _) => How::Row(Conversion::new(from, ty)?),
             (_, Type::Bytes) | (Format::Csv { .. }, Type::String) => How::Raw,
-            (Format::Json, _) => How::Json(ty.clone()),
+            (Format::Json, _) => How::Json(JsonDecoder::new(ty)),
             (Format::Csv { dialect, columns }, Type::Record(fields)) => {
                 How::Csv(CsvReader::new(dialect, columns, fields)?)
             }
@@ -63,7 +64,7 @@ impl Decoder {
     /// Appends the row to `out`. After an error, `out` may hold a part of it.
     pub fn decode(&mut self, record: &[u8], out: &mut Vec<u8>) -> Result<(), BadValue> {
         match &mut self.how {
-            How::Json(ty) => read(record, ty, &self.times, out),
+            How::Json(decoder) => decoder.read(record, &self.times, out),
             How::Csv(reader) => reader.read(record, &self.times, out),
             How::CsvAsJson(reader, ty, text) => {
                 text.clear();

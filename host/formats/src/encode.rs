@@ -1,6 +1,6 @@
 //! Records in any encoding, to the lines that a sink writes.
 
-use jiter::{Jiter, JsonWriter};
+use jiter::Jiter;
 use penstock_core::batch::{Encoding, Format};
 use penstock_core::plan::SinkFormat;
 use penstock_core::text::excerpt;
@@ -8,7 +8,8 @@ use penstock_row::{Field, Reader, Type};
 
 use crate::csv::write::CsvWriter;
 use crate::json::read::read;
-use crate::json::write::{row_to_json, write};
+use crate::json::lines::LineWriter;
+use crate::json::write::row_to_json;
 use crate::{BadValue, Decoder};
 
 pub struct Encoder(How);
@@ -18,7 +19,7 @@ enum How {
     Raw {
         is_json: bool,
     },
-    RowAsJson(Type),
+    RowAsJson(LineWriter),
     /// The record as one string, bytes or JSON value.
     Whole(Decoder, Vec<u8>),
     /// The record as a JSON value for each column.
@@ -52,7 +53,7 @@ impl Encoder {
         let whole = |ty: &Type| Decoder::new(encoding, ty).map(|decoder| How::Whole(decoder, Vec::new()));
         Ok(Encoder(match (&encoding.format, format) {
             (Format::Row(ty @ (Type::String | Type::Bytes)), SinkFormat::Text) => whole(ty)?,
-            (Format::Row(ty), SinkFormat::Json | SinkFormat::Text) => How::RowAsJson(ty.clone()),
+            (Format::Row(ty), SinkFormat::Json | SinkFormat::Text) => How::RowAsJson(LineWriter::new(ty)?),
             (Format::Json, SinkFormat::Json) => How::Raw { is_json: true },
             (_, SinkFormat::Text) => How::Raw { is_json: false },
             (_, SinkFormat::Json) => whole(&Type::Json)?,
@@ -71,19 +72,10 @@ impl Encoder {
         out: &mut Vec<u8>,
         ends: &mut Vec<usize>,
     ) -> Result<(), BadValue> {
-        let How::RowAsJson(ty) = &self.0 else {
-            return records.try_for_each(|record| self.encode_one(record, out).map(|()| ends.push(out.len())));
-        };
-        // One writer for all is much faster than one for each. It puts a comma after each value, where a line ends.
-        let (first, mut json) = (ends.len(), JsonWriter::new(out));
-        let written =
-            records.try_for_each(|row| write(&mut Reader(row), ty, &mut json).map(|()| ends.push(json.position())));
-        json.finish();
-        if let Some(end) = ends.last() {
-            out.resize(*end, 0);
+        match &mut self.0 {
+            How::RowAsJson(writer) => records.try_for_each(|row| writer.write(row, out).map(|()| ends.push(out.len()))),
+            _ => records.try_for_each(|record| self.encode_one(record, out).map(|()| ends.push(out.len()))),
         }
-        ends[first..].iter().for_each(|end| out[end - 1] = b'\n');
-        written
     }
 
     fn encode_one(&mut self, record: &[u8], out: &mut Vec<u8>) -> Result<(), BadValue> {
@@ -102,7 +94,7 @@ impl Encoder {
                 decoder.decode(record, row)?;
                 out.extend_from_slice(Reader(row).blob()?);
             }
-            How::RowAsJson(ty) => out.extend_from_slice(row_to_json(record, ty)?.as_bytes()),
+            How::RowAsJson(writer) => return writer.write(record, out),
             How::Csv(decoder, row, writer) => {
                 row.clear();
                 decoder.decode(record, row)?;

@@ -34,6 +34,21 @@ pub fn each_index<const N: usize>(bytes: &[u8], needles: [u8; N], mut found: imp
     true
 }
 
+/// Whether text can stand in a JSON string as it is.
+#[inline(always)]
+pub fn is_plain_text(text: &[u8]) -> bool {
+    const NEEDS_ESCAPE: [bool; 256] = {
+        let (mut table, mut byte) = ([false; 256], 0);
+        while byte < 256 {
+            table[byte] = byte < 0x20 || byte == b'"' as usize || byte == b'\\' as usize;
+            byte += 1;
+        }
+        table
+    };
+    // Long text goes faster through the general writer.
+    text.len() <= 48 && !text.iter().fold(false, |any, byte| any | NEEDS_ESCAPE[usize::from(*byte)])
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

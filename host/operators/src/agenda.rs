@@ -4,7 +4,7 @@ use penstock_core::batch::Change;
 use penstock_core::order::Order;
 use penstock_core::plan::Port;
 use penstock_row::wire::{EventKind, NO_TIME, change};
-use penstock_state::{KeyedStore, Mark, Progress, Timers};
+use penstock_state::{KeyId, KeyedStore, Mark, Progress, Timers};
 
 use crate::Element;
 use crate::pace::Pace;
@@ -29,6 +29,9 @@ pub struct Agenda<'a> {
     /// A guest may stop early, so the cursor is kept as it stood before the first step and after each.
     cursors: Vec<Cursor>,
     late: Vec<u32>,
+    /// The likely keys of the elements from `first_guessed` on.
+    guesses: Vec<Option<KeyId>>,
+    first_guessed: u32,
 }
 
 /// The event time of what has none of its own: the earliest that is not late.
@@ -45,7 +48,7 @@ impl<'a> Agenda<'a> {
             cursor,
             steps: Vec::with_capacity(room),
             cursors: Vec::with_capacity(room + 1),
-            late: Vec::new(),
+            late: Vec::new(), guesses: Vec::new(), first_guessed: 0,
         }
     }
 
@@ -78,7 +81,8 @@ impl<'a> Agenda<'a> {
     /// There are no steps once the tick is done.
     pub fn plan(&mut self, runner: &Runner, timers: &mut Timers) {
         let (keys, limit) = (&mut runner.state.lock().keys, runner.pace.limit());
-        keys.prefetch(self.rest().iter().take(limit).map(|element| element.item.hash));
+        keys.prefetch(self.rest().iter().take(limit).map(|element| element.item.hash), &mut self.guesses);
+        self.first_guessed = self.cursor.element;
         self.steps.clear();
         self.cursors.clear();
         self.late.clear();
@@ -140,7 +144,8 @@ impl<'a> Agenda<'a> {
                     continue;
                 }
             }
-            let key = if is_keyed { Some(keys.intern(element.key(), element.item.hash)) } else { None };
+            let guess = self.guesses.get((before.element - self.first_guessed) as usize).copied().flatten();
+ let key = if is_keyed { Some(keys.intern_guessed(element.key(), element.item.hash, guess)) } else { None };
             self.push(Step::plain(kind, key, watermark, element), before, cursor);
         }
         self.cursor = cursor;

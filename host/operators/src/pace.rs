@@ -7,7 +7,7 @@ pub struct Pace {
 }
 
 impl Pace {
-    pub const MOST: usize = 4096;
+    pub const MOST: usize = 2048;
 
     /// Starts low, since nothing is known yet of what an event costs.
     pub fn new() -> Pace {

@@ -4,7 +4,7 @@ use std::hint::black_box;
 
 use hashbrown::HashTable;
 use penstock_row::wire::ABSENT;
-use penstock_row::{Reader, overwrite};
+use penstock_row::{Reader, is_same, overwrite};
 use smallvec::SmallVec;
 
 use crate::collections::Collection;
@@ -54,7 +54,7 @@ impl Entry {
         self.split().1.0.iter().any(|byte| *byte != u8::MAX)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_value(&mut self, state: u32, value: Option<&[u8]>) {
         let mut rest = self.split().1;
         for _ in 0..state {
@@ -119,20 +119,31 @@ impl KeyedStore {
         &mut self.pages[id.0 as usize / PAGE][id.0 as usize % PAGE]
     }
 
-    /// Touches the keys' memory in tight loops, whose cache misses overlap as those of real lookups do not.
-    pub fn prefetch(&self, hashes: impl Iterator<Item = u32>) {
+    /// Guesses the keys' ids from their hashes alone. These tight loops let cache misses overlap, as those of real
+    /// lookups do not. It leaves `guesses` empty while the store is small.
+    #[inline(never)]
+    pub fn prefetch(&self, hashes: impl Iterator<Item = u32>, guesses: &mut Vec<Option<KeyId>>) {
         const FITS_IN_CACHE: usize = 16_384;
+        guesses.clear();
         if self.index.len() > FITS_IN_CACHE {
-            let found = hashes.filter_map(|hash| self.index.find(spread(hash), |(other, _)| *other == hash));
-            let ids: Vec<KeyId> = found.map(|(_, id)| *id).collect();
-            black_box(ids.iter().fold(0, |sum, id| sum ^ self.entry(*id).slot_bytes.first().copied().unwrap_or(0)));
+            guesses.extend(hashes.map(|hash| Some(self.index.find(spread(hash), |(other, _)| *other == hash)?.1)));
+            black_box(guesses.iter().flatten().fold(0, |sum, id| sum ^ self.entry(*id).pins));
+        }
+    }
+
+    /// As `intern`, with a guess that was made since the last key was forgotten.
+    #[inline(always)]
+    pub fn intern_guessed(&mut self, key: &[u8], hash: u32, guess: Option<KeyId>) -> KeyId {
+        match guess {
+            Some(id) if is_same(self.key(id), key) => id,
+            _ => self.intern(key, hash),
         }
     }
 
     /// Finds a key, or adds it with no state.
     #[inline(always)]
     pub fn intern(&mut self, key: &[u8], hash: u32) -> KeyId {
-        match self.index.find(spread(hash), |(other, id)| *other == hash && self.key(*id) == key) {
+        match self.index.find(spread(hash), |(other, id)| *other == hash && is_same(self.key(*id), key)) {
             Some((_, id)) => *id,
             None => self.add(key, hash),
         }

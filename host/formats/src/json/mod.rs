@@ -1,2 +1,4 @@
+pub mod lines;
 pub mod read;
+pub mod template;
 pub mod write;

@@ -3,7 +3,7 @@
 use jiter::{Jiter, JiterError, JiterErrorType, NumberInt, Peek};
 use penstock_core::batch::{Span, TimeFormat};
 use penstock_core::text::{closest, excerpt, same_name};
-use penstock_row::{Field, Type, Write};
+use penstock_row::{Field, Type, Write, is_same};
 use smallvec::SmallVec;
 
 use crate::BadValue;
@@ -29,6 +29,17 @@ pub fn read(text: &[u8], ty: &Type, times: &TimeFormat, out: &mut Vec<u8>) -> Re
     Ok(reader.json.finish()?)
 }
 
+/// Reads the value at the start of `text` into a field, or else skips it, and returns what follows.
+#[inline(always)]
+pub fn read_prefix<'a>(text: &'a [u8], field: Option<&Field>, times: &TimeFormat, out: &mut Vec<u8>) -> Option<&'a [u8]> {
+    let mut reader = JsonReader { json: Jiter::new(text), times, out };
+    match field {
+        Some(field) => reader.field(field).ok()?,
+        None => reader.json.next_skip().ok()?,
+    }
+    text.get(reader.json.current_index()..)
+}
+
 struct JsonReader<'a> {
     json: Jiter<'a>,
     times: &'a TimeFormat,
@@ -40,8 +51,7 @@ type Found = SmallVec<[Option<Span>; 12]>;
 
 #[inline(always)]
 fn is_named(field: &Field, key: &str) -> bool {
-    // Names are short, and a loop beats a call to `memcmp`.
-    field.name.len() == key.len() && field.name.bytes().zip(key.bytes()).all(|(a, b)| a == b)
+    is_same(field.name.as_bytes(), key.as_bytes())
 }
 
 impl JsonReader<'_> {
@@ -64,6 +74,7 @@ impl JsonReader<'_> {
         }
     }
 
+    #[inline(never)]
     fn other(&mut self, peek: Peek, ty: &Type) -> Result<(), BadValue> {
         match (ty, peek) {
             (Type::Record(fields), Peek::Object) => return self.record(fields),
