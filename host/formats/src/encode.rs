@@ -7,8 +7,8 @@ use penstock_core::text::excerpt;
 use penstock_row::{Field, Reader, Type};
 
 use crate::csv::write::CsvWriter;
-use crate::json::read::read;
 use crate::json::lines::LineWriter;
+use crate::json::read::read;
 use crate::json::write::row_to_json;
 use crate::{BadValue, Decoder};
 

@@ -48,7 +48,9 @@ impl<'a> Agenda<'a> {
             cursor,
             steps: Vec::with_capacity(room),
             cursors: Vec::with_capacity(room + 1),
-            late: Vec::new(), guesses: Vec::new(), first_guessed: 0,
+            late: Vec::new(),
+            guesses: Vec::new(),
+            first_guessed: 0,
         }
     }
 
@@ -145,7 +147,7 @@ impl<'a> Agenda<'a> {
                 }
             }
             let guess = self.guesses.get((before.element - self.first_guessed) as usize).copied().flatten();
- let key = if is_keyed { Some(keys.intern_guessed(element.key(), element.item.hash, guess)) } else { None };
+            let key = if is_keyed { Some(keys.intern_guessed(element.key(), element.item.hash, guess)) } else { None };
             self.push(Step::plain(kind, key, watermark, element), before, cursor);
         }
         self.cursor = cursor;

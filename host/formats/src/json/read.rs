@@ -31,7 +31,12 @@ pub fn read(text: &[u8], ty: &Type, times: &TimeFormat, out: &mut Vec<u8>) -> Re
 
 /// Reads the value at the start of `text` into a field, or else skips it, and returns what follows.
 #[inline(always)]
-pub fn read_prefix<'a>(text: &'a [u8], field: Option<&Field>, times: &TimeFormat, out: &mut Vec<u8>) -> Option<&'a [u8]> {
+pub fn read_prefix<'a>(
+    text: &'a [u8],
+    field: Option<&Field>,
+    times: &TimeFormat,
+    out: &mut Vec<u8>,
+) -> Option<&'a [u8]> {
     let mut reader = JsonReader { json: Jiter::new(text), times, out };
     match field {
         Some(field) => reader.field(field).ok()?,

@@ -1,0 +1,37 @@
+# Every cargo command takes the whole workspace in one profile, so that no dependency is compiled twice.
+CARGO_FLAGS := --release --workspace --locked
+PENSTOCK := target/release/penstock
+VENV := target/venv
+export CARGO_TARGET_DIR := $(CURDIR)/target
+
+.PHONY: run build test bench lint host
+
+run: host
+	@$(PENSTOCK) run examples/sensor-config/job.toml
+
+build: host
+	@for example in examples/*/; do $(PENSTOCK) build $$example || exit; done
+
+test: build $(VENV)/installed
+	cargo test $(CARGO_FLAGS)
+	$(VENV)/bin/pytest
+
+bench: build
+	python3 tests/bench.py $(ARGS)
+
+lint: $(VENV)/installed
+	cargo fmt --all --check
+	cargo clippy $(CARGO_FLAGS) --all-targets -- -D warnings
+	cargo clippy --release --locked --package penstock-sdk --target wasm32-unknown-unknown -- -D warnings
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/mypy
+
+host:
+	@.ci/install-wasm-target
+	@cargo build $(CARGO_FLAGS)
+
+$(VENV)/installed: tests/requirements.txt
+	python3 -m venv --clear $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
