@@ -2,6 +2,8 @@
 CARGO_FLAGS := --release --workspace --locked
 PENSTOCK := target/release/penstock
 VENV := target/venv
+# Only there where rustup has no WebAssembly target to give.
+GUEST_RUST := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/penstock/guest-rust
 export CARGO_TARGET_DIR := $(CURDIR)/target
 
 .PHONY: run build test bench lint host
@@ -13,16 +15,17 @@ build: host
 	@for example in examples/*/; do $(PENSTOCK) build $$example || exit; done
 
 test: build $(VENV)/installed
-	cargo test $(CARGO_FLAGS)
+	cargo test --quiet $(CARGO_FLAGS)
 	$(VENV)/bin/pytest
 
 bench: build
-	python3 tests/bench.py $(ARGS)
+	PYTHONPATH=tests/workloads python3 tests/bench $(ARGS)
 
 lint: $(VENV)/installed
 	cargo fmt --all --check
 	cargo clippy $(CARGO_FLAGS) --all-targets -- -D warnings
-	cargo clippy --release --locked --package penstock-sdk --target wasm32-unknown-unknown -- -D warnings
+	PATH="$(GUEST_RUST)/bin:$$PATH" cargo clippy --release --locked --package penstock-sdk \
+		--target wasm32-unknown-unknown -- -D warnings
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy

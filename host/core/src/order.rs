@@ -46,7 +46,7 @@ impl Order {
         let number = u64::from(index) + 1;
         let digits = number.ilog2();
         let code = (((1 << digits) - 1) << (digits + 1)) | (number - (1 << digits));
-        let path = match u64::from(half_width) >> (2 * digits + 1) {
+        let path = match u64::from(half_width).unbounded_shr(2 * digits + 1) {
             0 => self.path + (half_width - 1),
             narrow => self.path - half_width + ((2 * code + 1) * narrow) as u32,
         };

@@ -32,10 +32,7 @@ impl Pace {
         self.limit = event;
     }
 
-    /// Returns whether the trap is now known to be one event's fault.
-    pub fn trapped(&mut self, events: usize) -> bool {
-        let found = self.suspects > 0;
+    pub fn trapped(&mut self, events: usize) {
         (self.suspects, self.limit) = (events, 1);
-        found
     }
 }

@@ -103,6 +103,7 @@ impl Runner {
 
     /// Makes one call. Either all of the steps are broadcast changes, or none is.
     pub fn run(&mut self, moment: Moment<'_>, steps: &[Step<'_>]) -> Result<Done, Failure> {
+        let is_fresh = self.instance.is_none();
         let mut instance = self.instance.take().map_or_else(|| self.launch(), Ok).map_err(|cause| {
             let message = format!("operator `{}` failed to open: {}", self.node().name, tidy(&cause));
             Failure { seq: steps[0].order().seq, message }
@@ -117,7 +118,7 @@ impl Runner {
         }
         let result = match outcome {
             Ok(done) => Ok(done),
-            Err(fault) => self.recover(fault, steps).map(|()| Done::default()),
+            Err(fault) => self.recover(fault, steps, is_fresh).map(|()| Done::default()),
         };
         // A call that will be made again would log twice.
         if !is_echo && !matches!(result, Ok(Done { handled: 0, .. })) {
@@ -209,14 +210,18 @@ impl Runner {
 
     /// Undoes a call. It is a failure once the fault is known to be the first step's.
     #[cold]
-    fn recover(&mut self, fault: Fault, steps: &[Step<'_>]) -> Result<(), Failure> {
+    fn recover(&mut self, fault: Fault, steps: &[Step<'_>], is_fresh: bool) -> Result<(), Failure> {
         let cause = match fault {
             Fault::Returned { event, .. } if (1..steps.len()).contains(&event) => {
                 self.pace.stop_before(event);
                 None
             }
             Fault::Returned { message, .. } => Some(message),
-            Fault::Trapped(cause) => self.pace.trapped(steps.len()).then_some(cause),
+            // Earlier events may have worn the instance out, so a step is blamed only if it traps a fresh one alone.
+            Fault::Trapped(cause) => {
+                self.pace.trapped(steps.len());
+                (is_fresh && steps.len() == 1).then_some(cause)
+            }
         };
         let failure = cause.map(|cause| self.blame(&steps[0], &cause));
         self.state.lock().roll_back();

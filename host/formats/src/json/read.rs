@@ -70,7 +70,8 @@ impl JsonReader<'_> {
             }
             Type::Int(int) if peek.is_num() => match self.json.known_int(peek) {
                 Ok(NumberInt::Int(value)) if int.bits == 64 && (int.signed || value >= 0) => {
-                    Ok(self.out.put_i64(value))
+                    self.out.put_i64(value);
+                    Ok(())
                 }
                 Ok(NumberInt::Int(value)) => put_int(value.into(), *int, self.out),
                 _ => self.other(peek, ty),
