@@ -73,7 +73,7 @@ def test_memory_stays_bounded_behind_a_sink_that_is_not_read(job):
     running = job.operator("number", key_by="k").start(p=2, reads=False)
     time.sleep(3)
     assert running.process.poll() is None
-    assert running.peak_memory_mb() < 250, "the whole output is 1,400 MB"
+    assert running.peak_memory_mb() < 150, "the whole output is 1,400 MB"
 
 
 def test_a_lone_record_is_not_held_back(job):

@@ -41,6 +41,11 @@ impl Budget {
         Credit(Some((self.clone(), bytes)))
     }
 
+    /// Charges a small slice like a large one. Until a slice has been processed, nobody knows how much it will grow.
+    pub fn reserve(self: &Arc<Budget>, slice: usize) -> Credit {
+        self.charge(LARGEST_SLICE.saturating_sub(slice))
+    }
+
     /// How much to read next. It grows slowly and falls on an overdraft, so that a function which multiplies its input
     /// gets little at a time.
     pub fn next_slice(&self) -> usize {

@@ -36,6 +36,7 @@ pub struct Work {
     pub worker: usize,
     pub chunk: Mutex<Option<Chunk>>,
     pub marks: Vec<Mark>,
+    _reserve: Credit,
 }
 
 impl Tick {
@@ -192,7 +193,9 @@ impl<'a> Clock<'a> {
         let in_turn = (0..count).map(|offset| (self.next_tick as usize + offset) % count);
         let worker = in_turn.min_by_key(|worker| backlog[*worker].load(SeqCst)).unwrap_or(0);
         backlog[worker].fetch_add(1, SeqCst);
-        self.send(origin, Some(Work { source, worker, chunk: Mutex::new(chunk), marks: Vec::from_iter(mark) }));
+        let _reserve = self.readers[source].budget.reserve(chunk.as_ref().map_or(0, |chunk| chunk.bytes.len()));
+        let work = Work { source, worker, chunk: Mutex::new(chunk), marks: Vec::from_iter(mark), _reserve };
+        self.send(origin, Some(work));
     }
 
     fn send(&mut self, origin: Origin, work: Option<Work>) {
