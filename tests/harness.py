@@ -12,11 +12,15 @@ import tomllib
 from contextlib import closing
 from pathlib import Path
 
+import workloads
+
 ROOT = Path(__file__).resolve().parent.parent
 PENSTOCK = ROOT / "target/release/penstock"
 COMPONENTS = ROOT / "target/components"
 # How long a test waits for what must happen. It bounds a hang, and says nothing of speed.
-PATIENCE = 120
+PATIENCE = 15
+
+STATE = ("--state-dir=state", "--checkpoint-every=20ms")
 
 
 def jsonl(records):
@@ -53,6 +57,11 @@ def example(name, data, out):
     urls = {name: node["url"].replace("data/", f"{data}/") for name, node in readers.items()}
     urls |= {name: f"{out / name}/" for name in job["sink"]}
     return [file, *(f"--set={name}.url={url}" for name, url in urls.items())]
+
+
+def check(name, data, out):
+    unknown = out / "unknown" if name == "sensor-config" else None
+    assert workloads.check(name, data, out / "out", unknown, ordered=True) == []
 
 
 class Outcome:
@@ -207,7 +216,7 @@ class Job:
 
     def results(self):
         """The records written, which must be the same, and in the same order, at any parallelism."""
-        first, *others = (self.run(p=parallelism) for parallelism in (1, 3, 8))
+        first, *others = (self.run("--no-checkpoints", p=parallelism) for parallelism in (1, 3, 8))
         assert all(other.text == first.text for other in others)
         return first.records
 
@@ -216,6 +225,17 @@ class Job:
 
     def errors(self, *arguments):
         return self.call("check", *arguments, status=2).said
+
+    def stored(self, *arguments, state="state"):
+        """What `savepoint inspect` says of the latest checkpoint."""
+        return json.loads(self.call("savepoint", "inspect", *arguments, "--state-dir", state).text)
+
+    def manifest(self):
+        file = self.folder / "state/checkpoint"
+        return json.loads(file.read_text().split("\n")[1]) if file.exists() else {"number": 0}
+
+    def checkpoint(self):
+        return self.manifest()["number"]
 
     def start(self, *arguments, p=3, reads=True):
         self.started.append(Running(self._command(["run", *arguments], p), self.folder, reads, self.env))

@@ -66,6 +66,7 @@ def test_a_hot_key_keeps_its_order_and_shows_in_the_summary(job):
     outcome = job.operator("number", key_by="k").run(p=4)
     assert [it["count"] for it in outcome.records if it["k"] == "hot"] == list(range(1, 45_001))
     assert "% on subtask" in outcome.said
+    assert 'warn: number: the key "hot" has about ' in outcome.said
 
 
 def test_memory_stays_bounded_behind_a_sink_that_is_not_read(job):

@@ -66,6 +66,8 @@ def test_a_guest_sees_no_files_or_environment(job):
         ("writes-no-slot", "a write names no slot"),
         ("times-no-event", "a timer belongs to no keyed event"),
         ("uses-no-state", "there is no state 5"),
+        ("undoes-too-much", "more writes than it had made"),
+        ("fails-no-event", "an error names the wrong event"),
         ("writes-broadcast-state", "can be written only from the broadcast side"),
     ],
 )

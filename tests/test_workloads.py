@@ -3,12 +3,7 @@
 import pytest
 
 import workloads
-from harness import example, parsed
-
-
-def check(name, data, out):
-    unknown = out / "unknown" if name == "sensor-config" else None
-    assert workloads.check(name, data, out / "out", unknown, ordered=True) == []
+from harness import check, example, parsed
 
 
 @pytest.mark.parametrize(

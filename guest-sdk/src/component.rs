@@ -7,9 +7,9 @@ use penstock_row::Type;
 
 use crate::bindings::Guest;
 use crate::bindings::penstock::function::host;
-use crate::bindings::penstock::function::types::{self, Batch, Effects, Failure};
+use crate::bindings::penstock::function::types::{self, Batch, Effects};
 use crate::call::Call;
-use crate::declare::{Declared, flattened};
+use crate::declare::{Declared, Migration, flattened};
 use crate::functions::Kind;
 use crate::record::Row;
 use crate::{Result, Subtask};
@@ -38,13 +38,16 @@ macro_rules! export {
     };
 }
 
-type Process = Box<dyn FnMut(Batch) -> Result<Effects, Failure>>;
+struct Opened {
+    process: Box<dyn FnMut(Batch) -> Effects>,
+    migrations: Vec<Vec<Migration>>,
+}
 
 /// One function, whatever its kind.
 pub struct Entry {
     name: &'static str,
     describe: fn() -> types::Function,
-    open: fn(&[u8], Subtask) -> Result<Process>,
+    open: fn(&[u8], Subtask) -> Result<Opened>,
 }
 
 impl Entry {
@@ -53,11 +56,15 @@ impl Entry {
     }
 }
 
-fn describe<F: Kind<M>, M>() -> types::Function {
+fn declared<F: Kind<M>, M>() -> Declared {
     let mut declared = Declared::default();
     F::declare_own(&mut declared);
     F::declare(&mut declared);
-    let ports = F::ports();
+    declared
+}
+
+fn describe<F: Kind<M>, M>() -> types::Function {
+    let (declared, ports) = (declared::<F, M>(), F::ports());
     types::Function {
         name: F::NAME.to_owned(),
         role: ports.role,
@@ -72,14 +79,18 @@ fn describe<F: Kind<M>, M>() -> types::Function {
     }
 }
 
-fn open<F: Kind<M>, M>(params: &[u8], subtask: Subtask) -> Result<Process> {
+fn open<F: Kind<M>, M>(params: &[u8], subtask: Subtask) -> Result<Opened> {
+    let migrations = declared::<F, M>().migrations;
     let mut declared = Declared::default();
     F::declare_own(&mut declared);
     let mut function = F::create(&mut declared, &mut Row::new(params));
     function.start(subtask)?;
     let outputs = describe::<F, M>().outputs.len();
     let mut call = Call::new(subtask, outputs, declared.value_states(), declared.counters.len());
-    Ok(Box::new(move |batch| call.run(batch, |event, call| function.handle(event, call))))
+    Ok(Opened {
+        process: Box::new(move |batch| call.run(batch, |event, call| function.handle(event, call))),
+        migrations,
+    })
 }
 
 pub trait Functions {
@@ -88,7 +99,11 @@ pub trait Functions {
 
 pub struct Component<T>(PhantomData<T>);
 
-thread_local!(static OPENED: RefCell<Option<Process>> = const { RefCell::new(None) });
+thread_local!(static OPENED: RefCell<Option<Opened>> = const { RefCell::new(None) });
+
+fn with_opened<T>(act: impl FnOnce(&mut Opened) -> T) -> T {
+    OPENED.with_borrow_mut(|opened| act(opened.as_mut().expect("the host opens a function first")))
+}
 
 fn report_panics() {
     std::panic::set_hook(Box::new(|panic| {
@@ -111,7 +126,12 @@ impl<T: Functions> Guest for Component<T> {
         Ok(())
     }
 
-    fn process(batch: Batch) -> Result<Effects, Failure> {
-        OPENED.with_borrow_mut(|process| process.as_mut().expect("the host opens a function first")(batch))
+    fn process(batch: Batch) -> Effects {
+        with_opened(|opened| (opened.process)(batch))
+    }
+
+    fn migrate(state: u32, migration: u32, value: Vec<u8>) -> Result<Vec<u8>, String> {
+        with_opened(|opened| opened.migrations[state as usize][migration as usize](&value))
+            .map_err(|it| format!("{it:#}"))
     }
 }

@@ -5,9 +5,9 @@ use std::cell::RefCell;
 
 use penstock_row::{Field, Type};
 
-use crate::Record;
 use crate::bindings::penstock::function::types::{Holds, Node, Output, Schema, Shape, State};
-use crate::record::Row;
+use crate::record::{Row, decode};
+use crate::{Record, Result};
 
 /// A struct that is a function. Derive this, implement one kind of function, and name it in [`export!`](crate::export).
 ///
@@ -20,6 +20,9 @@ use crate::record::Row;
 /// | [`SideOutput`](crate::SideOutput), [`Counter`](crate::Counter) | An output or a counter, named after the field |
 /// | `#[param]`, `#[param(default = 5)]` | A value from the operator's `params` in the job file |
 /// | `#[local]` | Something that `open` prepares, such as a compiled pattern. It is lost with the instance |
+///
+/// `#[state(migrate = f)]` on a state names a `fn(Old) -> Result<New>` for values stored with an earlier type. It may be
+/// given several times. For an aggregate's accumulator, it goes on the struct.
 #[diagnostic::on_unimplemented(note = "add `#[derive(Function)]` to `{Self}`")]
 pub trait Function: Sized + 'static {
     #[doc(hidden)]
@@ -39,20 +42,38 @@ pub trait Handle {
     fn declare(declared: &mut Declared, name: &str, ttl_ms: Option<u64>) -> Self;
 }
 
+/// A handle to state.
+pub trait Stores {
+    /// What a migration must give.
+    type Value: Record;
+}
+
+pub(crate) type Migration = Box<dyn Fn(&[u8]) -> Result<Vec<u8>>>;
+
 /// What a function's fields have declared so far.
 #[derive(Default)]
 pub struct Declared {
     pub params: Vec<Field>,
     pub(crate) side_outputs: Vec<Output>,
     pub(crate) states: Vec<State>,
+    /// Indexed like `states`.
+    pub(crate) migrations: Vec<Vec<Migration>>,
     pub(crate) counters: Vec<String>,
 }
 
 impl Declared {
     /// Returns the state's index.
     pub(crate) fn state(&mut self, name: &str, holds: Holds, ttl_ms: Option<u64>) -> u32 {
-        self.states.push(State { name: name.to_owned(), holds, ttl_ms });
+        self.states.push(State { name: name.to_owned(), holds, ttl_ms, migrations: Vec::new() });
+        self.migrations.push(Vec::new());
         self.states.len() as u32 - 1
+    }
+
+    /// Adds a migration to the state last declared.
+    pub fn migrate<S: Stores + 'static, Old: Record + 'static>(&mut self, migrate: fn(Old) -> Result<S::Value>) {
+        let last = self.states.len() - 1;
+        self.states[last].migrations.push(schema::<Old>());
+        self.migrations[last].push(Box::new(move |old| migrate(decode(old)).map(|new| row_of(&new))));
     }
 
     pub(crate) fn value_states(&self) -> usize {
@@ -60,13 +81,14 @@ impl Declared {
     }
 }
 
+fn row_of(value: &impl Record) -> Vec<u8> {
+    let mut row = Vec::new();
+    value.write(&mut row);
+    row
+}
+
 pub fn field<T: Record>(name: &str, default: Option<T>) -> Field {
-    let default = default.map(|value| {
-        let mut row = Vec::new();
-        value.write(&mut row);
-        row
-    });
-    Field { default, ..Field::new(name, T::schema()) }
+    Field { default: default.as_ref().map(row_of), ..Field::new(name, T::schema()) }
 }
 
 /// Describes `T`, which would never end if it held itself.

@@ -20,6 +20,8 @@ pub struct Slots {
     bytes: Vec<u8>,
     cells: Vec<Cell>,
     cells_per_slot: usize,
+    /// The cells that this event has written, each as it was before.
+    before: Vec<(usize, Cell)>,
     scratch: Vec<u8>,
 }
 
@@ -63,7 +65,7 @@ impl Slots {
         let start = self.bytes.len();
         value.write(&mut self.bytes);
         let length = (self.bytes.len() - start) as u32;
-        self.cells[index] = Cell { start: start as u32, length, written: true };
+        self.replace(index, Cell { start: start as u32, length, written: true });
         if self.bytes.len() > self.scratch.len() * 2 + (1 << 20) {
             self.drop_old_values();
         }
@@ -72,14 +74,33 @@ impl Slots {
     #[inline(always)]
     pub fn clear(&mut self, slot: u32, state: usize) {
         let index = self.index(slot, state + 1);
-        self.cells[index] = Cell { start: 0, length: ABSENT, written: true };
+        self.replace(index, Cell { start: 0, length: ABSENT, written: true });
+    }
+
+    #[inline(always)]
+    fn replace(&mut self, index: usize, cell: Cell) {
+        let old = std::mem::replace(&mut self.cells[index], cell);
+        if self.before.iter().all(|(other, _)| *other != index) {
+            self.before.push((index, old));
+        }
+    }
+
+    /// Ends an event, and keeps its writes.
+    #[inline(always)]
+    pub fn keep(&mut self) {
+        self.before.clear();
+    }
+
+    pub fn take_back(&mut self) {
+        self.before.drain(..).for_each(|(index, cell)| self.cells[index] = cell);
     }
 
     /// A large value that is set again for every element would otherwise fill the guest's memory.
     #[cold]
     fn drop_old_values(&mut self) {
         self.scratch.clear();
-        for cell in self.cells.iter_mut().filter(|cell| cell.length != ABSENT) {
+        let before = self.before.iter_mut().map(|(_, cell)| cell);
+        for cell in self.cells.iter_mut().chain(before).filter(|cell| cell.length != ABSENT) {
             let value = &self.bytes[cell.start as usize..][..cell.length as usize];
             cell.start = self.scratch.len() as u32;
             self.scratch.extend_from_slice(value);

@@ -1,8 +1,8 @@
 use heck::ToKebabCase;
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
-use syn::{Attribute, Data, DeriveInput, Error, Field, LitStr, Meta, Result};
+use syn::{Attribute, Data, DeriveInput, Error, Expr, Field, LitStr, Meta, Result};
 
 use crate::record::{default_value, field_schema};
 
@@ -24,25 +24,49 @@ fn param_default(param: &Attribute) -> Result<Option<TokenStream>> {
     Ok(default)
 }
 
-fn ttl_ms(state: &Attribute) -> Result<u64> {
-    let mut ttl = 0;
-    state.parse_nested_meta(|meta| {
-        if !meta.path.is_ident("ttl") {
-            return Err(meta.error("expected `ttl`"));
+/// What `#[state(...)]` says.
+#[derive(Default)]
+struct StateOptions {
+    ttl_ms: Option<u64>,
+    migrations: Vec<Expr>,
+}
+
+impl StateOptions {
+    fn parse(attributes: &[Attribute]) -> Result<StateOptions> {
+        let mut options = StateOptions::default();
+        for attribute in attributes.iter().filter(|attribute| attribute.path().is_ident("state")) {
+            attribute.parse_nested_meta(|meta| {
+                if meta.path.is_ident("ttl") {
+                    let text: LitStr = meta.value()?.parse()?;
+                    let ttl = humantime::parse_duration(&text.value()).map_err(|it| Error::new_spanned(&text, it))?;
+                    options.ttl_ms = Some(ttl.as_millis().try_into().unwrap_or(u64::MAX));
+                } else if meta.path.is_ident("migrate") {
+                    options.migrations.push(meta.value()?.parse()?);
+                } else {
+                    return Err(meta.error("expected `ttl` or `migrate`"));
+                }
+                Ok(())
+            })?;
         }
-        let text: LitStr = meta.value()?.parse()?;
-        let duration = humantime::parse_duration(&text.value()).map_err(|error| Error::new_spanned(&text, error))?;
-        ttl = duration.as_millis().try_into().unwrap_or(u64::MAX);
-        Ok(())
-    })?;
-    Ok(ttl)
+        Ok(options)
+    }
+
+    fn declare_migrations(&self, handle: impl ToTokens) -> TokenStream {
+        let migrations = &self.migrations;
+        quote!(#(declared.migrate::<#handle, _>(#migrations);)*)
+    }
 }
 
 pub fn derive(input: &DeriveInput) -> Result<TokenStream> {
     let Data::Struct(data) = &input.data else {
         return Err(Error::new_spanned(&input.ident, "a function is a struct"));
     };
-    let (mut declarations, mut values) = (Vec::new(), Vec::new());
+    let own = StateOptions::parse(&input.attrs)?;
+    if own.ttl_ms.is_some() {
+        return Err(Error::new_spanned(&input.ident, "a `ttl` goes on a field"));
+    }
+    let accumulator = quote!(::penstock_sdk::ValueState<<Self as ::penstock_sdk::AggregateFunction>::Accumulator>);
+    let (mut declarations, mut values) = (vec![own.declare_migrations(accumulator)], Vec::new());
     for field in &data.fields {
         let ident = field.ident.as_ref().ok_or_else(|| Error::new_spanned(field, "a function's fields need names"))?;
         let (name, ty) = (ident.unraw().to_string(), &field.ty);
@@ -53,9 +77,10 @@ pub fn derive(input: &DeriveInput) -> Result<TokenStream> {
         } else if attribute(field, "local").is_some() {
             values.push(quote!(#ident: ::core::default::Default::default()));
         } else {
-            let ttl = attribute(field, "state").map(ttl_ms).transpose()?.map_or(quote!(None), |ms| quote!(Some(#ms)));
+            let options = StateOptions::parse(&field.attrs)?;
+            let ttl = options.ttl_ms.map_or(quote!(None), |ms| quote!(Some(#ms)));
             let declare = quote!(<#ty as ::penstock_sdk::__private::Handle>::declare(declared, #name, #ttl));
-            declarations.push(quote!(#declare;));
+            declarations.extend([quote!(#declare;), options.declare_migrations(ty)]);
             values.push(quote!(#ident: #declare));
         }
     }

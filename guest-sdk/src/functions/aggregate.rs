@@ -58,6 +58,8 @@ fn handle<F: AggregateFunction>(function: &F, event: &Event<'_>, call: &mut Call
         EventKind::Merge => {
             function.merge(&mut accumulator, accumulator_at(call, trusted(Reader(event.extra).u32())))?
         }
+        // All of its elements have failed.
+        _ if call.slots.get(event.slot, 0).is_none() => return Ok(()),
         _ => {
             let (start, end) = decode(event.extra);
             let window = Window { key: decode(call.slots.key(event.slot)), start, end };

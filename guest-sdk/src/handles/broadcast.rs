@@ -9,7 +9,7 @@ use penstock_row::wire::ABSENT;
 use super::keyed::encoded;
 use crate::bindings::penstock::function::host;
 use crate::bindings::penstock::function::types::Holds;
-use crate::declare::{Declared, Handle, schema};
+use crate::declare::{Declared, Handle, Stores, schema};
 use crate::record::decode;
 use crate::{BroadcastContext, Change, Record, Scope};
 
@@ -99,20 +99,21 @@ impl<K: Record + Eq + Hash, V: Record> BroadcastState<K, V> {
     /// Sets the value under `key`.
     pub fn put<O>(&self, cx: &mut BroadcastContext<O>, key: &K, value: &V) {
         self.forget(key);
+        let slot = cx.call_mut().host_write();
         let (key, value) = encoded(cx.call_mut(), key, value);
-        host::map_put(self.state, ABSENT, key, value);
+        host::map_put(self.state, slot, key, value);
     }
 
     /// Removes the value under `key`, if there is one.
     pub fn remove<O>(&self, cx: &mut BroadcastContext<O>, key: &K) {
         self.forget(key);
-        host::map_remove(self.state, ABSENT, encoded(cx.call_mut(), key, &()).0);
+        host::map_remove(self.state, cx.call_mut().host_write(), encoded(cx.call_mut(), key, &()).0);
     }
 
     /// Removes every entry.
     pub fn clear<O>(&self, cx: &mut BroadcastContext<O>) {
         self.cache.replace(Cache::new(cx.call().failures));
-        host::clear(self.state, ABSENT);
+        host::clear(self.state, cx.call_mut().host_write());
     }
 
     /// Keeps this state equal to the broadcast table, with each row under the key that `key_of` gives.
@@ -135,6 +136,10 @@ impl<K: Record + Eq + Hash, V: Record> BroadcastState<K, V> {
         cache.by_key.remove(key);
         cache.all = None;
     }
+}
+
+impl<K, V: Record> Stores for BroadcastState<K, V> {
+    type Value = V;
 }
 
 impl<K: Record, V: Record> Handle for BroadcastState<K, V> {

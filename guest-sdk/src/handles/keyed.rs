@@ -5,7 +5,7 @@ use crate::bindings::penstock::function::host;
 use crate::bindings::penstock::function::types::Holds;
 use crate::call::Call;
 use crate::context::ElementScope;
-use crate::declare::{Declared, Handle, schema};
+use crate::declare::{Declared, Handle, Stores, schema};
 use crate::record::decode;
 
 /// Encodes a key and a value into the call's scratch space.
@@ -42,6 +42,10 @@ impl<T: Record> ValueState<T> {
     }
 }
 
+impl<T: Record> Stores for ValueState<T> {
+    type Value = T;
+}
+
 impl<T: Record> Handle for ValueState<T> {
     fn declare(declared: &mut Declared, name: &str, ttl_ms: Option<u64>) -> Self {
         declared.state(name, Holds::Value(schema::<T>()), ttl_ms);
@@ -55,7 +59,7 @@ pub struct ListState<T>(u32, PhantomData<T>);
 impl<T: Record> ListState<T> {
     /// Appends to the current key's list.
     pub fn push(&self, cx: &mut impl ElementScope, item: &T) {
-        let slot = cx.call().slot;
+        let slot = cx.call_mut().host_write();
         host::list_append(self.0, slot, encoded(cx.call_mut(), &(), item).1);
     }
 
@@ -83,8 +87,12 @@ impl<T: Record> ListState<T> {
 
     /// Empties the current key's list.
     pub fn clear(&self, cx: &mut impl ElementScope) {
-        host::clear(self.0, cx.call().slot);
+        host::clear(self.0, cx.call_mut().host_write());
     }
+}
+
+impl<T: Record> Stores for ListState<T> {
+    type Value = T;
 }
 
 impl<T: Record> Handle for ListState<T> {
@@ -111,14 +119,14 @@ impl<K: Record, V: Record> MapState<K, V> {
 
     /// Sets the value under `key`.
     pub fn put(&self, cx: &mut impl ElementScope, key: &K, value: &V) {
-        let slot = cx.call().slot;
+        let slot = cx.call_mut().host_write();
         let (key, value) = encoded(cx.call_mut(), key, value);
         host::map_put(self.0, slot, key, value);
     }
 
     /// Removes the value under `key`, if there is one.
     pub fn remove(&self, cx: &mut impl ElementScope, key: &K) {
-        let slot = cx.call().slot;
+        let slot = cx.call_mut().host_write();
         host::map_remove(self.0, slot, encoded(cx.call_mut(), key, &()).0);
     }
 
@@ -139,8 +147,12 @@ impl<K: Record, V: Record> MapState<K, V> {
 
     /// Empties the current key's map.
     pub fn clear(&self, cx: &mut impl ElementScope) {
-        host::clear(self.0, cx.call().slot);
+        host::clear(self.0, cx.call_mut().host_write());
     }
+}
+
+impl<K: Record, V: Record> Stores for MapState<K, V> {
+    type Value = V;
 }
 
 impl<K: Record, V: Record> Handle for MapState<K, V> {

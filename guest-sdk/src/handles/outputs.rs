@@ -29,8 +29,7 @@ impl Counter {
     /// Adds `amount`.
     #[inline]
     pub fn add(&self, cx: &mut impl Scope, amount: u64) {
-        let count = &mut cx.call_mut().counts[self.0];
-        *count = count.saturating_add(amount);
+        cx.call_mut().count(self.0, amount);
     }
 
     /// Adds one.

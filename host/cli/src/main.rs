@@ -2,25 +2,24 @@
 
 mod progress;
 mod resources;
+mod run;
+mod savepoint;
 mod summary;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::{self, ExitCode};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Instant;
+use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, Parser};
-use penstock_core::function::Level;
 use penstock_core::limits::PARALLELISM;
 use penstock_core::plan::Plan;
-use penstock_dataflow::Job;
+use penstock_core::recovery::Misfit;
 use penstock_job::Invalid;
 
-use crate::progress::Progress;
 use crate::resources::Resources;
+use crate::run::RunArgs;
+use crate::savepoint::SavepointArgs;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -30,13 +29,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[command(name = "penstock", version)]
 enum Command {
     /// Run a job until its input ends
-    Run {
-        #[command(flatten)]
-        job: JobArgs,
-        /// Show functions' debug logs too
-        #[arg(long, short)]
-        verbose: bool,
-    },
+    Run(RunArgs),
     /// Report all that is wrong with a job, without running it
     Check(JobArgs),
     /// Build a project's component, and print its path
@@ -45,6 +38,8 @@ enum Command {
         #[arg(default_value = ".")]
         dir: PathBuf,
     },
+    /// Take, list, inspect and delete savepoints
+    Savepoint(SavepointArgs),
 }
 
 #[derive(Args)]
@@ -65,6 +60,10 @@ fn say(message: impl std::fmt::Display) {
     _ = io::stderr().write_all(format!("{message}\n").as_bytes());
 }
 
+fn wrong_call(error: impl std::fmt::Display) -> Invalid {
+    Invalid(format!("error: {error:#}"))
+}
+
 fn job_file(path: &Path) -> PathBuf {
     let file = if path.is_dir() { path.join("job.toml") } else { path.to_owned() };
     file.strip_prefix(".").unwrap_or(&file).to_owned()
@@ -74,22 +73,6 @@ impl JobArgs {
     fn plan(&self, resources: &Resources) -> Result<Plan, Invalid> {
         penstock_job::plan(&job_file(&self.job), &self.overrides, self.parallelism.map(usize::from), resources)
     }
-}
-
-fn run(plan: Plan, resources: &Resources, verbose: bool) -> Result<()> {
-    let (progress, started) = (Progress::new(&plan), Instant::now());
-    let shown = progress.clone();
-    let log = move |level: Level, message: &str| {
-        if verbose || level > Level::Debug {
-            shown.say(&format!("{}: {message}", format!("{level:?}").to_lowercase()));
-        }
-    };
-    let job = Arc::new(Job::new(plan, Box::new(log), resources.runtime().clone()));
-    let (stopped, is_stopping) = (job.clone(), AtomicBool::new(false));
-    ctrlc::set_handler(move || if is_stopping.swap(true, Relaxed) { process::exit(1) } else { stopped.stop() })?;
-    let ending = progress.show_during(&job, || job.run())?;
-    say(summary::of(&job, ending, started.elapsed()));
-    Ok(())
 }
 
 fn build(dir: &Path, resources: &Resources) -> Result<()> {
@@ -105,13 +88,12 @@ fn build(dir: &Path, resources: &Resources) -> Result<()> {
 fn execute(command: Command) -> Result<()> {
     let resources = Resources::new()?;
     let outcome = match command {
-        Command::Run { job, verbose } => {
-            job.plan(&resources).map_err(Into::into).and_then(|plan| run(plan, &resources, verbose))
-        }
+        Command::Run(args) => args.run(&resources),
+        Command::Savepoint(args) => args.run(&resources),
         Command::Check(job) => {
             job.plan(&resources).map(|plan| say(format!("{} is ready to run", plan.name))).map_err(Into::into)
         }
-        Command::Build { dir } if !dir.exists() => Err(Invalid(format!("error: there is no {}", dir.display())).into()),
+        Command::Build { dir } if !dir.exists() => Err(wrong_call(format!("there is no {}", dir.display())).into()),
         Command::Build { dir } => build(&dir, &resources),
     };
     // Threads that wait on a source or a database must not delay the exit.
@@ -128,7 +110,7 @@ fn main() -> ExitCode {
         }
         Err(Err(error)) => {
             say(format!("error: {error:#}"));
-            ExitCode::FAILURE
+            if error.is::<Misfit>() { ExitCode::from(2) } else { ExitCode::FAILURE }
         }
     }
 }

@@ -42,6 +42,10 @@ impl Resources {
         self.tokio.handle()
     }
 
+    pub fn cache(&self) -> Option<&Path> {
+        self.cache.as_deref()
+    }
+
     fn locate(&self, path: &Path, trust_stamp: bool) -> Result<PathBuf> {
         if path.is_file() || path.extension().is_some_and(|extension| extension == "wasm") {
             return Ok(path.to_owned());

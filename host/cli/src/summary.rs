@@ -24,6 +24,9 @@ fn operator(node: &OperatorNode, metrics: &OperatorMetrics) -> String {
     }
     let troubles = [
         (&metrics.late, "late"),
+        (&metrics.dead_letters, "to errors"),
+        (&metrics.groups_moved, "key groups moved"),
+        (&metrics.keys_spilled, "spills to disk"),
         (&metrics.lookups_timed_out, "timed out"),
         (&metrics.lookups_failed, "failed"),
         (&metrics.lookups_cached, "from the cache"),
@@ -40,14 +43,22 @@ fn operator(node: &OperatorNode, metrics: &OperatorMetrics) -> String {
 pub fn of(job: &Job, ending: Ending, took: Duration) -> String {
     let (plan, metrics) = (job.plan(), job.metrics());
     let operators = || plan.operators.iter().zip(&metrics.operators);
-    let sources = plan.sources.iter().zip(&metrics.sources).map(|(node, count)| (&node.name, counted(count, "read")));
+    let sources = plan.sources.iter().zip(&metrics.sources).zip(&metrics.bad_records).map(|((node, read), bad)| {
+        let bad = (bad.get() > 0).then(|| format!(", {}", counted(bad, "to errors")));
+        (&node.name, counted(read, "read") + &bad.unwrap_or_default())
+    });
     let sinks = plan.sinks.iter().zip(&metrics.sinks).map(|(node, count)| (&node.name, counted(count, "written")));
     let rows: Vec<_> =
         sources.chain(operators().map(|(node, it)| (&node.name, operator(node, it)))).chain(sinks).collect();
     let width = rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
     let how = if ending == Ending::Finished { "finished in" } else { "was stopped before the end of its input, after" };
+    let checkpoints = match metrics.checkpoints.get() {
+        0 => String::new(),
+        1 => ", with 1 checkpoint".to_owned(),
+        _ => format!(", with {}", counted(&metrics.checkpoints, "checkpoints")),
+    };
     let mut lines = vec![format!(
-        "{} {how} {:.2} s at parallelism {}",
+        "{} {how} {:.2} s at parallelism {}{checkpoints}",
         printable(&plan.name),
         took.as_secs_f64(),
         plan.parallelism
@@ -57,6 +68,13 @@ pub fn of(job: &Job, ending: Ending, took: Duration) -> String {
         let timers = counted(&metrics.unfired_timers, "of its timers");
         lines.push(format!(
             "warn: {}: {timers} did not fire, because they were set after the input had ended",
+            node.name
+        ));
+    }
+    for (node, (key, share)) in operators().filter_map(|(node, it)| Some((node, it.hot_key.lock().clone()?))) {
+        let share = share * 100.0;
+        lines.push(format!(
+            "warn: {}: the key {key} has about {share:.0}% of the records, too many to balance",
             node.name
         ));
     }

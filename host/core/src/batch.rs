@@ -1,4 +1,4 @@
-//! Records, as they pass between the nodes of a job.
+//! Records, as they pass between the nodes of a job. `Change` and `Encoding` are part of the checkpoint format.
 
 use std::sync::Arc;
 

@@ -1,7 +1,7 @@
 //! Sources, sinks and lookups: what a job file says of them, and the traits that connectors implement.
 
 use std::fmt::Display;
-use std::path::PathBuf;
+use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,6 +23,13 @@ impl Url {
     pub fn path(&self, path: &str) -> PathBuf {
         self.base.join(path)
     }
+}
+
+/// One name for a file, whether or not it exists yet.
+pub fn resolved(path: &Path) -> PathBuf {
+    let path = path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let through = |known: &Path| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?));
+    path.ancestors().find_map(through).unwrap_or_else(|| path.clone())
 }
 
 /// What is wrong with one key of a connector's table in the job file.
@@ -75,6 +82,9 @@ pub struct SourceInfo {
     pub columns: Option<Vec<String>>,
     /// Whether it may go on for ever.
     pub is_endless: bool,
+    pub follows: bool,
+    /// Whether what has been read can be read again.
+    pub can_replay: bool,
     pub is_table: bool,
     /// Whether it can give updates and deletes.
     pub has_changes: bool,
@@ -83,7 +93,19 @@ pub struct SourceInfo {
     pub open: SourceOpener,
 }
 
-pub type SourceOpener = Box<dyn Fn() -> Result<Box<dyn Source>> + Send + Sync>;
+/// How an attempt finds a source.
+#[derive(Default)]
+pub struct SourceStart {
+    /// Whether chunks should say what to remember.
+    pub is_checkpointed: bool,
+    /// What the chunks up to the checkpoint said to remember, by name.
+    pub remembered: Vec<(Vec<u8>, Vec<u8>)>,
+    /// Whether all that read the source can take updates and deletes, so that it may correct what it sent before.
+    pub may_correct: bool,
+}
+
+/// Fails with a `Misfit` if the input is not the one that was being read.
+pub type SourceOpener = Box<dyn Fn(SourceStart) -> Result<Box<dyn Source>> + Send + Sync>;
 
 /// Runs on a thread of its own, and may block.
 pub trait Source: Send {
@@ -111,6 +133,8 @@ pub struct Chunk {
     pub holds_watermark: bool,
     /// The share of a bounded source that has been read, this chunk included.
     pub progress: Option<f64>,
+    /// Named cells: what to remember, or forget, so as to go on after this chunk.
+    pub remember: Vec<u8>,
 }
 
 #[derive(Clone, Debug)]
@@ -120,8 +144,6 @@ pub struct SinkSpec {
     /// The format to use where neither the job file nor the URL names one.
     pub input_format: FileFormat,
     pub overwrite: bool,
-    /// Whether the job may run for ever, so that output cannot wait for its end.
-    pub endless: bool,
 }
 
 pub struct SinkInfo {
@@ -131,19 +153,33 @@ pub struct SinkInfo {
     pub open: SinkOpener,
 }
 
-/// Takes the bytes that begin each file.
-pub type SinkOpener = Box<dyn Fn(Vec<u8>) -> Result<Box<dyn Sink>> + Send + Sync>;
+/// How an attempt finds a sink.
+pub struct SinkStart {
+    /// The bytes that begin each file.
+    pub header: Vec<u8>,
+    pub is_checkpointed: bool,
+    /// That of the output last staged. Opening publishes that output, if a crash came before it was.
+    pub note: Option<Vec<u8>>,
+    /// Whether the job starts from a savepoint, and so may go on in a new place.
+    pub may_move: bool,
+}
+
+/// Fails with a `Misfit` if the output is not as the checkpoint left it.
+pub type SinkOpener = Box<dyn Fn(SinkStart) -> Result<Box<dyn Sink>> + Send + Sync>;
 
 /// Runs on a thread of its own, and may block.
 pub trait Sink: Send {
     /// Takes whole records.
     fn write(&mut self, records: &[u8]) -> Result<()>;
-    /// Called about once a second, whether or not anything was written.
-    fn tend(&mut self) -> Result<()> {
-        Ok(())
-    }
-    /// Commits what was written. A sink of a job that failed is dropped without this.
-    fn finish(self: Box<Self>) -> Result<()>;
+    /// Sets aside what was written since the last call. None if the sink shows records as they come.
+    fn stage(&mut self) -> Result<Option<Box<dyn Staged>>>;
+}
+
+/// Output that waits for its checkpoint. Each is published, or else the job fails, before the next is secured.
+pub trait Staged: Send {
+    /// Makes it durable, and returns what the checkpoint must hold to publish it after a crash.
+    fn secure(&mut self) -> Result<Vec<u8>>;
+    fn publish(self: Box<Self>) -> Result<()>;
 }
 
 #[derive(Clone, Debug)]

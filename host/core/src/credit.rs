@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use crossbeam_channel::Sender;
 
-const SMALLEST_SLICE: usize = 16 << 10;
+const SMALLEST_SLICE: usize = 1 << 10;
+const FIRST_SLICE: usize = 16 << 10;
+const SLOW_SLICE: Duration = Duration::from_millis(250);
 const LARGEST_SLICE: usize = 256 << 10;
 
 pub struct Budget {
@@ -22,7 +25,7 @@ pub struct Credit(Option<(Arc<Budget>, usize)>);
 
 impl Budget {
     pub fn new(limit: usize, bell: Sender<()>) -> Arc<Budget> {
-        Arc::new(Budget { limit, used: AtomicUsize::new(0), slice: AtomicUsize::new(SMALLEST_SLICE), bell })
+        Arc::new(Budget { limit, used: AtomicUsize::new(0), slice: AtomicUsize::new(FIRST_SLICE), bell })
     }
 
     pub fn has_room(&self) -> bool {
@@ -36,22 +39,22 @@ impl Budget {
     /// Never refuses: what is already in the job must be able to move on.
     pub fn charge(self: &Arc<Budget>, bytes: usize) -> Credit {
         if self.used.fetch_add(bytes, Relaxed) + bytes > 4 * self.limit {
-            self.slice.store(SMALLEST_SLICE, Relaxed);
+            // A function that multiplies its input gets little at a time.
+            self.slice.fetch_min(FIRST_SLICE, Relaxed);
         }
         Credit(Some((self.clone(), bytes)))
     }
 
-    /// Charges a small slice like a large one. Until a slice has been processed, nobody knows how much it will grow.
-    pub fn reserve(self: &Arc<Budget>, slice: usize) -> Credit {
-        self.charge(LARGEST_SLICE.saturating_sub(slice))
+    /// How much to read next.
+    pub fn slice(&self) -> usize {
+        self.slice.load(Relaxed)
     }
 
-    /// How much to read next. It grows slowly and falls on an overdraft, so that a function which multiplies its input
-    /// gets little at a time.
-    pub fn next_slice(&self) -> usize {
-        let slice = self.slice.load(Relaxed);
-        self.slice.store((slice + slice / 16).min(LARGEST_SLICE), Relaxed);
-        slice
+    /// Slices grow while they pass quickly, and shrink when they do not, so that a checkpoint never waits long for them.
+    pub fn slice_took(&self, time: Duration) {
+        let slice = self.slice();
+        let next = if time > SLOW_SLICE { slice / 2 } else { slice + slice / 8 };
+        self.slice.store(next.clamp(SMALLEST_SLICE, LARGEST_SLICE), Relaxed);
     }
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use penstock_row::Type;
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug)]
 pub struct FunctionInfo {
@@ -42,14 +43,42 @@ pub struct StateInfo {
     pub name: String,
     pub holds: Holds,
     pub ttl_ms: Option<i64>,
+    /// The earlier types of its values that the function can migrate.
+    pub migrations: Vec<Type>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Holds {
     Value(Type),
     List(Type),
     Map(Type, Type),
     Broadcast(Type, Type),
+}
+
+impl FunctionInfo {
+    /// Whether, without a key, what it emits for an update or a delete is one too.
+    pub fn passes_changes(&self) -> bool {
+        self.role == Role::Process && self.broadcast_input.is_none()
+    }
+}
+
+impl Holds {
+    /// The type of a map's keys, and that of the values or items.
+    pub fn types(&self) -> (Option<&Type>, &Type) {
+        match self {
+            Holds::Value(value) | Holds::List(value) => (None, value),
+            Holds::Map(key, value) | Holds::Broadcast(key, value) => (Some(key), value),
+        }
+    }
+
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Holds::Value(_) => "value",
+            Holds::List(_) => "list",
+            Holds::Map(..) => "map",
+            Holds::Broadcast(..) => "broadcast",
+        }
+    }
 }
 
 impl StateInfo {
@@ -85,12 +114,16 @@ pub struct Launch<'a> {
 
 pub trait Component: Send + Sync {
     fn functions(&self) -> &[FunctionInfo];
+    /// Of its bytes, as `sha256:HEX`.
+    fn digest(&self) -> &str;
     /// Makes a fresh instance and opens one function in it. Logs from `open` come with its first call.
     fn launch(&self, launch: Launch<'_>) -> Result<Box<dyn Instance>, String>;
 }
 
 pub trait Instance {
-    fn process(&mut self, call: &mut Call) -> Result<Effects, Fault>;
+    fn process(&mut self, call: &mut Call) -> Result<Effects, Trap>;
+    /// Applies one of a state's migrations to a stored value. What it returns is not trusted yet.
+    fn migrate(&mut self, state: usize, migration: usize, value: &[u8]) -> Result<Vec<u8>, String>;
     /// The lines logged since this was last called.
     fn take_logs(&mut self) -> Vec<(Level, String)>;
 }
@@ -111,6 +144,8 @@ pub struct Effects {
     pub timers: Vec<TimerChange>,
     pub counts: Vec<u64>,
     pub visit: bool,
+    /// The events for which user code returned an error, each with its message. The guest has undone their effects.
+    pub errors: Vec<(usize, String)>,
     /// The largest share of the time or output limit that the call used.
     pub strain: f32,
 }
@@ -123,12 +158,8 @@ pub struct TimerChange {
     pub delete: bool,
 }
 
-pub enum Fault {
-    /// User code returned an error for this event. The instance can go on.
-    Returned { event: usize, message: String },
-    /// A panic, a limit or a breach of the contract, in any event. The instance is spent.
-    Trapped(String),
-}
+/// A panic, a limit or a breach of the contract, in any event of a call. The instance is spent.
+pub struct Trap(pub String);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
@@ -156,6 +187,8 @@ pub trait StateAccess: Send {
     fn map_length(&mut self, at: StateRef) -> Result<u32, String>;
     fn map_entries(&mut self, at: StateRef) -> Result<Vec<u8>, String>;
     fn clear(&mut self, at: StateRef) -> Result<(), String>;
+    /// Takes back the call's last few writes.
+    fn undo(&mut self, writes: usize) -> Result<(), String>;
 }
 
 pub fn is_json(text: &[u8]) -> bool {

@@ -1,7 +1,13 @@
 //! From a key to the subtask that owns it.
 
+use std::ops::RangeInclusive;
+
 const GROUP_BITS: u32 = 12;
 pub const KEY_GROUPS: usize = 1 << GROUP_BITS;
+/// The bits of a hash that do not decide its group.
+pub const WITHIN_GROUP: u32 = u32::MAX >> GROUP_BITS;
+/// As a checkpoint names it.
+pub const KEY_HASH: &str = "xxh3-64/1";
 
 /// The hash of a key's row. It decides where state lives, so it must never change.
 #[inline]
@@ -14,17 +20,29 @@ pub fn key_group(hash: u32) -> usize {
     (hash >> (u32::BITS - GROUP_BITS)) as usize
 }
 
+/// The hashes of the keys in some groups.
+pub fn hashes_of(groups: RangeInclusive<usize>) -> RangeInclusive<u32> {
+    let first = |group: &usize| (*group as u32) << (u32::BITS - GROUP_BITS);
+    first(groups.start())..=first(groups.end()) | WITHIN_GROUP
+}
+
 /// Which subtask owns each key group.
-pub struct KeyGroupTable(Box<[u16; KEY_GROUPS]>);
+#[derive(Clone, PartialEq, Eq)]
+pub struct KeyGroupTable(pub Box<[u16; KEY_GROUPS]>);
 
 impl KeyGroupTable {
+    /// Each subtask has one range, so that it restores from one part of a checkpoint.
     pub fn even(subtasks: usize) -> KeyGroupTable {
-        KeyGroupTable(Box::new(std::array::from_fn(|group| (group % subtasks) as u16)))
+        KeyGroupTable(Box::new(std::array::from_fn(|group| (group * subtasks / KEY_GROUPS) as u16)))
     }
 
     #[inline]
     pub fn subtask(&self, hash: u32) -> usize {
         self.0[key_group(hash)].into()
+    }
+
+    pub fn groups_of(&self, subtask: usize) -> impl DoubleEndedIterator<Item = usize> + Clone {
+        (0..KEY_GROUPS).filter(move |group| usize::from(self.0[*group]) == subtask)
     }
 }
 

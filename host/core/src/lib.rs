@@ -1,13 +1,16 @@
 //! The records, plans and traits through which the host's crates meet. Nothing here uses a heavy library.
 
 pub mod batch;
+pub mod cells;
 pub mod connector;
 pub mod credit;
 pub mod function;
 pub mod keys;
 pub mod layout;
 pub mod limits;
+pub mod memory;
 pub mod metrics;
 pub mod order;
 pub mod plan;
+pub mod recovery;
 pub mod text;

@@ -4,6 +4,7 @@ pub const RECORD_BYTES: usize = 16 << 20;
 pub const KEY_BYTES: usize = 64 << 10;
 pub const NESTING: usize = 32;
 pub const SCHEMA_NODES: usize = 10_000;
+pub const STATES: usize = 1000;
 pub const COMPONENT_BYTES: u64 = 256 << 20;
 pub const JOB_FILE_BYTES: u64 = 1 << 20;
 pub const JOB_NODES: usize = 500;

@@ -2,6 +2,8 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use parking_lot::Mutex;
+
 use crate::plan::Plan;
 
 #[derive(Default)]
@@ -20,8 +22,11 @@ impl Count {
 /// Indexed like the plan.
 pub struct Metrics {
     pub sources: Vec<Count>,
+    /// By source.
+    pub bad_records: Vec<Count>,
     pub operators: Vec<OperatorMetrics>,
     pub sinks: Vec<Count>,
+    pub checkpoints: Count,
 }
 
 #[derive(Default)]
@@ -31,6 +36,12 @@ pub struct OperatorMetrics {
     pub emitted: Vec<Count>,
     pub counters: Vec<Count>,
     pub late: Count,
+    pub dead_letters: Count,
+    pub groups_moved: Count,
+    /// Each time that a key's state went to disk.
+    pub keys_spilled: Count,
+    /// A key that is more than one subtask's fair share by itself: as JSON, and with its share of the records.
+    pub hot_key: Mutex<Option<(String, f64)>>,
     /// Timers that were set while the last ones fired.
     pub unfired_timers: Count,
     pub lookups_timed_out: Count,
@@ -47,6 +58,12 @@ impl Metrics {
             counters: counts(operator.function.counters.len()),
             ..OperatorMetrics::default()
         });
-        Metrics { sources: counts(plan.sources.len()), operators: operators.collect(), sinks: counts(plan.sinks.len()) }
+        Metrics {
+            sources: counts(plan.sources.len()),
+            bad_records: counts(plan.sources.len()),
+            checkpoints: Count::default(),
+            operators: operators.collect(),
+            sinks: counts(plan.sinks.len()),
+        }
     }
 }

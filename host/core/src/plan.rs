@@ -3,20 +3,24 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use penstock_row::Type;
+use penstock_row::{Field, Type};
 use serde::{Deserialize, Serialize};
 
 use crate::batch::CsvDialect;
 use crate::connector::{Lookup, SinkInfo, SourceInfo};
 use crate::function::{Component, FunctionInfo, Limits, OutputInfo};
+use crate::recovery::Node;
 
 pub struct Plan {
     pub name: String,
     pub parallelism: usize,
+    /// In bytes, if the job file sets it.
+    pub state_memory: Option<usize>,
     pub sources: Vec<SourceNode>,
     /// Each comes after all that feed it.
     pub operators: Vec<OperatorNode>,
     pub sinks: Vec<SinkNode>,
+    /// Those into an operator come before those out of it.
     pub edges: Vec<Edge>,
 }
 
@@ -25,6 +29,8 @@ pub struct SourceNode {
     pub info: SourceInfo,
     pub idle_after: Option<Duration>,
     pub change_field: Option<String>,
+    /// Whether bad records go to its second output.
+    pub dead_letters: bool,
     /// Whether it feeds broadcast inputs alone, so that the job does not wait for its end.
     pub broadcast_only: bool,
     /// The operators whose gates must open before it is read.
@@ -38,10 +44,11 @@ pub struct OperatorNode {
     pub function: FunctionInfo,
     pub params: Vec<u8>,
     pub limits: Limits,
-    /// The function's outputs, then `late` if the operator has it.
+    /// The function's outputs, then `late` and `errors` if the operator has them.
     pub outputs: Vec<OutputInfo>,
     pub key: Option<Type>,
     pub diverts_late: bool,
+    pub dead_letters: bool,
     pub gate: Option<Gate>,
     pub window: Option<WindowSpec>,
     pub lookup: Option<LookupNode>,
@@ -61,7 +68,7 @@ pub struct WindowSpec {
     pub processing_time: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum WindowShape {
     /// A tumbling window slides by its size.
     Sliding {
@@ -121,7 +128,7 @@ pub enum SinkFormat {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Producer {
-    Source(usize),
+    Source { source: usize, output: usize },
     Operator { operator: usize, output: usize },
 }
 
@@ -194,11 +201,72 @@ pub struct Timing {
     pub disorder_ms: i64,
 }
 
+/// The type of the records of an `errors` output.
+pub fn dead_letter_type() -> Type {
+    let optional = |ty| Type::Option(Box::new(ty));
+    Type::Record(vec![
+        Field::new("node", Type::String),
+        Field::new("reason", Type::String),
+        Field::new("position", optional(Type::String)),
+        Field::new("record", optional(Type::String)),
+        Field::new("bytes", optional(Type::Bytes)),
+    ])
+}
+
 impl Plan {
+    pub fn nodes(&self) -> impl Iterator<Item = Node> {
+        let (sources, operators, sinks) = (0..self.sources.len(), 0..self.operators.len(), 0..self.sinks.len());
+        sources.map(Node::Source).chain(operators.map(Node::Operator)).chain(sinks.map(Node::Sink))
+    }
+
+    pub fn name_of(&self, node: Node) -> &str {
+        match node {
+            Node::Source(source) => &self.sources[source].name,
+            Node::Operator(operator) => &self.operators[operator].name,
+            Node::Sink(sink) => &self.sinks[sink].name,
+        }
+    }
+
+    /// Whether a stream leads only to broadcast inputs, through operators that let updates and deletes pass.
+    pub fn takes_changes(&self, from: Producer) -> bool {
+        let mut open = vec![from];
+        for edge in &self.edges {
+            let inlet = match edge.inlet() {
+                _ if !open.contains(&edge.from) => continue,
+                Some(inlet) if inlet.port == Port::Broadcast => continue,
+                Some(inlet) if self.operators[inlet.operator].passes_changes() => inlet,
+                _ => return false,
+            };
+            let outputs = 0..self.operators[inlet.operator].function.outputs.len();
+            open.extend(outputs.map(|output| Producer::Operator { operator: inlet.operator, output }));
+        }
+        true
+    }
+
+    /// The sources whose records lead to an operator's broadcast inputs.
+    pub fn broadcast_sources(&self, operator: usize) -> Vec<usize> {
+        let (mut sources, mut behind) = (Vec::new(), Vec::new());
+        for (from, inlet) in self.edges.iter().rev().filter_map(|edge| Some((edge.from, edge.inlet()?))) {
+            match from {
+                _ if (inlet.operator, inlet.port) != (operator, Port::Broadcast)
+                    && !behind.contains(&inlet.operator) => {}
+                Producer::Source { source, .. } => sources.push(source),
+                Producer::Operator { operator, .. } => behind.push(operator),
+            }
+        }
+        sources
+    }
+
     /// The edges into an operator.
     pub fn inlets(&self, operator: usize) -> impl Iterator<Item = (Producer, &Inlet)> {
         let inlets = self.edges.iter().filter_map(|edge| Some((edge.from, edge.inlet()?)));
         inlets.filter(move |(_, inlet)| inlet.operator == operator)
+    }
+}
+
+impl OperatorNode {
+    fn passes_changes(&self) -> bool {
+        self.key.is_none() && self.function.passes_changes()
     }
 }
 

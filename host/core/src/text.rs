@@ -54,6 +54,7 @@ pub fn excerpt(data: &[u8]) -> String {
 
 pub fn size(bytes: usize) -> String {
     match bytes.trailing_zeros() {
+        30.. => format!("{} GiB", bytes >> 30),
         20.. => format!("{} MiB", bytes >> 20),
         10.. => format!("{} KiB", bytes >> 10),
         _ => format!("{bytes} bytes"),

@@ -5,45 +5,29 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::thread::Thread;
 use std::time::{Duration, Instant, SystemTime};
 
+use anyhow::anyhow;
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 use penstock_core::batch::Origin;
 use penstock_core::connector::{Chunk, SourceEvent};
 use penstock_core::credit::{Budget, Credit};
 use penstock_core::order::Order;
-use penstock_operators::{JobContext, Moment};
+use penstock_operators::JobContext;
 use penstock_state::{Mark, Progress};
 
 use crate::Ending;
 use crate::control::Control;
+use crate::cuts::Cuts;
 use crate::gates::Gates;
 use crate::reader::Reader;
+use crate::tick::{Task, Tick, Work};
 
 /// What a tick costs beside its records, so that a budget also bounds the number of small ones.
 const TICK_BYTES: usize = 16 << 10;
 
-/// Every stage on every worker sees every tick, in order.
-pub struct Tick {
-    pub number: u64,
-    pub now: i64,
-    pub origin: Arc<Origin>,
-    pub work: Option<Work>,
-}
-
-/// What one worker does for one source.
-pub struct Work {
-    pub source: usize,
-    pub worker: usize,
-    pub chunk: Mutex<Option<Chunk>>,
-    pub marks: Vec<Mark>,
-    _reserve: Credit,
-}
-
-impl Tick {
-    pub fn moment(&self) -> Moment<'_> {
-        Moment { now: self.now, origin: &self.origin }
-    }
-}
+/// For each worker: the ticks that may be unfinished. More would only delay checkpoints, and take memory before anyone
+/// knows how much their records grow.
+const TURNS: usize = 4;
 
 pub struct Clock<'a> {
     job: &'a JobContext,
@@ -51,6 +35,9 @@ pub struct Clock<'a> {
     readers: Vec<Reader>,
     workers: Vec<(Sender<Arc<Tick>>, Thread)>,
     gates: Gates<'a>,
+    cuts: Cuts<'a>,
+    turns: Arc<Budget>,
+    restored: Arc<Budget>,
     /// For what timers emit in ticks of their own.
     timer_budget: Arc<Budget>,
     next_tick: u64,
@@ -62,42 +49,55 @@ fn no_place(credit: Credit) -> Origin {
 }
 
 impl<'a> Clock<'a> {
+    /// `restored` is charged with the lookups that were pending at the checkpoint.
     pub fn new(
         job: &'a JobContext,
         control: &'a Control,
         readers: Vec<Reader>,
         workers: Vec<(Sender<Arc<Tick>>, Thread)>,
+        cuts: Cuts<'a>,
+        restored: Arc<Budget>,
     ) -> Clock<'a> {
-        let timer_budget = Budget::new(8 * TICK_BYTES, control.bell.clone());
-        Clock { job, control, readers, workers, gates: Gates::new(job, control), timer_budget, next_tick: 0, now: 0 }
+        let [timer_budget, turns] =
+            [8 * TICK_BYTES, TURNS * workers.len().min(8)].map(|limit| Budget::new(limit, control.bell.clone()));
+        let gates = Gates::new(job, control);
+        Clock { job, control, readers, workers, gates, cuts, timer_budget, turns, restored, next_tick: 0, now: 0 }
     }
 
     /// Runs until `subtasks` have seen the end of their input, or until the job is stopped or fails.
     pub fn run(&mut self, bell: &Receiver<()>, subtasks: usize) -> Ending {
+        let control = self.control;
+        // State may have come from a checkpoint, with timers that are due and lookups to ask again.
+        self.read_time();
+        self.send(no_place(Credit::default()), Task::None);
+        self.drain(bell);
+        self.gates = Gates::new(self.job, control);
         loop {
             if let Err(message) = self.gates.watch(&self.readers) {
-                self.control.fail_before(self.next_tick, message);
+                control.fail_before(self.next_tick, anyhow!(message));
             }
-            let (control, before) = (self.control, self.next_tick);
-            if self.readers.iter().all(|reader| reader.has_ended) && control.subtasks_ended.load(SeqCst) == subtasks {
-                return Ending::Finished;
-            }
-            // What has been read is seen through, pending lookups included.
             let is_stopping = control.stop_asked.load(SeqCst);
-            if control.failed_at().is_some() || is_stopping && self.readers.iter().all(|it| it.budget.is_unused()) {
+            let ending = self.ending(subtasks, is_stopping);
+            if control.failed_at().is_some() {
                 return Ending::Stopped;
             }
-            let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-            self.now = self.now.max(since_epoch.as_millis() as i64);
-            let heard = !is_stopping && (0..self.readers.len()).filter(|source| self.poll(*source)).count() > 0;
-            let timers_may_fire = !is_stopping && self.timer_budget.has_room();
+            let before = self.next_tick;
+            self.read_time();
+            self.cut(ending, bell);
+            if let Some(ending) = ending {
+                return ending;
+            }
+            let may_go_on = !is_stopping && !self.cuts.is_behind() && self.turns.has_room();
+            let may_read = may_go_on && self.restored.has_room();
+            let heard = may_read && (0..self.readers.len()).filter(|source| self.poll(*source)).count() > 0;
+            let timers_may_fire = may_go_on && self.timer_budget.has_room();
             if timers_may_fire && control.wake_at.load(SeqCst) <= self.now {
                 // Each subtask asks again after the tick.
                 control.wake_at.store(i64::MAX, SeqCst);
-                self.send(no_place(self.timer_budget.charge(TICK_BYTES)), None);
+                self.send(no_place(self.timer_budget.charge(TICK_BYTES)), Task::None);
             }
             if control.has_answers.swap(false, SeqCst) {
-                self.send(no_place(Credit::default()), None);
+                self.send(no_place(Credit::default()), Task::None);
             }
             if !heard && self.next_tick == before {
                 _ = bell.recv_timeout(self.time_to_sleep(timers_may_fire));
@@ -105,10 +105,41 @@ impl<'a> Clock<'a> {
         }
     }
 
+    fn read_time(&mut self) {
+        self.now = self.now.max(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64);
+    }
+
+    fn ending(&self, subtasks: usize, is_stopping: bool) -> Option<Ending> {
+        if self.readers.iter().all(|reader| reader.has_ended) && self.control.subtasks_ended.load(SeqCst) == subtasks {
+            return Some(Ending::Finished);
+        }
+        // With no checkpoint to hold them, pending lookups are seen through.
+        let may_stop = self.job.is_checkpointed || self.readers.iter().all(|reader| reader.budget.is_unused());
+        (is_stopping && may_stop).then_some(Ending::Stopped)
+    }
+
+    fn cut(&mut self, ending: Option<Ending>, bell: &Receiver<()>) {
+        let Some(cut) = self.cuts.next(self.next_tick, &mut self.readers, ending) else { return };
+        let moves = cut.moves.clone();
+        self.send(no_place(Credit::default()), Task::Cut(cut));
+        if !moves.is_empty() {
+            self.drain(bell);
+            self.send(no_place(Credit::default()), Task::Arrive(moves));
+        }
+    }
+
+    /// Waits until all workers have finished all ticks.
+    fn drain(&self, bell: &Receiver<()>) {
+        while !self.turns.is_unused() && !self.control.aborted.load(SeqCst) {
+            _ = bell.recv_timeout(Duration::from_secs(1));
+        }
+    }
+
     fn time_to_sleep(&self, timers_may_fire: bool) -> Duration {
         let until_timer = self.control.wake_at.load(SeqCst).saturating_sub(self.now).max(0);
         let until_timer = timers_may_fire.then(|| Duration::from_millis(until_timer as u64));
         let deadlines = (0..self.readers.len()).filter_map(|source| self.idle_at(source)).chain(self.gates.deadline());
+        let deadlines = deadlines.chain(self.cuts.deadline(self.next_tick));
         let waits = deadlines.filter_map(|deadline| deadline.checked_duration_since(Instant::now()));
         waits.chain(until_timer).fold(Duration::from_secs(1), Duration::min)
     }
@@ -147,7 +178,7 @@ impl<'a> Clock<'a> {
         match self.readers[source].take_event() {
             Some(Ok(event)) => self.handle(source, event),
             Some(Err(error)) => {
-                self.control.fail_before(self.next_tick, format!("source `{}` failed: {error:#}", node.name))
+                self.control.fail_before(self.next_tick, error.context(format!("source `{}` failed", node.name)))
             }
             None if !self.readers[source].has_event()
                 && self.idle_at(source).is_some_and(|at| at <= Instant::now()) =>
@@ -172,7 +203,8 @@ impl<'a> Clock<'a> {
                 (reader.is_loaded, reader.has_ended, reader.caught_up_at) = (true, true, None);
                 self.send_mark(source, Progress::Ended);
             }
-            SourceEvent::Chunk(chunk) => {
+            SourceEvent::Chunk(mut chunk) => {
+                reader.journal.append(&mut chunk.remember);
                 (reader.progress, reader.caught_up_at) = (chunk.progress, None);
                 let wakes = std::mem::take(&mut reader.is_idle).then_some(Mark { seq: 0, progress: Progress::Active });
                 let credit = reader.budget.charge(chunk.bytes.len() + TICK_BYTES);
@@ -193,13 +225,14 @@ impl<'a> Clock<'a> {
         let in_turn = (0..count).map(|offset| (self.next_tick as usize + offset) % count);
         let worker = in_turn.min_by_key(|worker| backlog[*worker].load(SeqCst)).unwrap_or(0);
         backlog[worker].fetch_add(1, SeqCst);
-        let _reserve = self.readers[source].budget.reserve(chunk.as_ref().map_or(0, |chunk| chunk.bytes.len()));
-        let work = Work { source, worker, chunk: Mutex::new(chunk), marks: Vec::from_iter(mark), _reserve };
-        self.send(origin, Some(work));
+        let (budget, sent) = (self.readers[source].budget.clone(), Instant::now());
+        let work = Work { source, worker, chunk: Mutex::new(chunk), marks: Vec::from_iter(mark), budget, sent };
+        self.send(origin, Task::Work(work));
     }
 
-    fn send(&mut self, origin: Origin, work: Option<Work>) {
-        let tick = Arc::new(Tick { number: self.next_tick, now: self.now, origin: Arc::new(origin), work });
+    fn send(&mut self, origin: Origin, task: Task) {
+        let (number, _turn) = (self.next_tick, self.turns.charge(1));
+        let tick = Arc::new(Tick { number, now: self.now, origin: Arc::new(origin), task, _turn });
         self.next_tick += 1;
         for (ticks, thread) in &self.workers {
             // A worker that has gone has reported why.

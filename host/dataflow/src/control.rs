@@ -1,8 +1,12 @@
 //! What the threads of a job tell each other, apart from records.
 
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
 
+use anyhow::{Error, anyhow};
 use crossbeam_channel::Sender;
 use parking_lot::Mutex;
 use penstock_operators::Failure;
@@ -10,10 +14,11 @@ use penstock_operators::Failure;
 pub struct Control {
     /// Wakes the clock.
     pub bell: Sender<()>,
-    pub stop_asked: AtomicBool,
+    pub stop_asked: Arc<AtomicBool>,
     /// A thread has died, so that the others must not wait for it.
     pub aborted: AtomicBool,
     pub has_answers: AtomicBool,
+    pub is_committing: AtomicBool,
     /// The earliest processing time at which some subtask needs a tick.
     pub wake_at: AtomicI64,
     /// By operator: whether its broadcast inputs have loaded.
@@ -24,21 +29,26 @@ pub struct Control {
     pub subtasks_ended: AtomicUsize,
     /// The bits of an `f64`: the share of bounded input that has been read, or NaN.
     pub progress: AtomicU64,
-    failure: Mutex<Option<(u64, Failure)>>,
+    /// By operator and tick: the first subtask's digest of its broadcast changes, and how many have given theirs.
+    digests: Mutex<HashMap<(usize, u64), (u64, usize)>>,
+    /// With its tick and `seq`.
+    failure: Mutex<Option<((u64, u32), Error)>>,
 }
 
 impl Control {
-    pub fn new(bell: Sender<()>, operators: usize, workers: usize) -> Control {
+    pub fn new(bell: Sender<()>, stop_asked: Arc<AtomicBool>, operators: usize, workers: usize) -> Control {
         Control {
             bell,
-            stop_asked: false.into(),
+            stop_asked,
             aborted: false.into(),
             has_answers: false.into(),
+            is_committing: false.into(),
             wake_at: i64::MAX.into(),
             loaded: (0..operators).map(|_| false.into()).collect(),
             backlog: (0..workers).map(|_| 0.into()).collect(),
             subtasks_ended: 0.into(),
             progress: f64::NAN.to_bits().into(),
+            digests: Mutex::default(),
             failure: Mutex::new(None),
         }
     }
@@ -54,32 +64,61 @@ impl Control {
         }
     }
 
+    pub fn lower(&self, flag: &AtomicBool) {
+        flag.store(false, SeqCst);
+        self.ring();
+    }
+
+    /// Returns false if another subtask had another digest after the same tick.
+    pub fn agrees(&self, operator: usize, tick: u64, digest: u64) -> bool {
+        let mut digests = self.digests.lock();
+        let (first, subtasks) = digests.entry((operator, tick)).or_insert((digest, 0));
+        *subtasks += 1;
+        let agrees = *first == digest;
+        if *subtasks == self.backlog.len() {
+            digests.remove(&(operator, tick));
+        }
+        agrees
+    }
+
     pub fn wake(&self, time: i64) {
         if self.wake_at.fetch_min(time, SeqCst) > time {
             self.ring();
         }
     }
 
-    /// Keeps the failure that comes first in the input, so that a job fails alike at any parallelism.
     pub fn fail(&self, tick: u64, failure: Failure) {
+        self.fail_at((tick, failure.seq), anyhow!(failure.message));
+    }
+
+    /// For a failure that lies before all of a tick's records.
+    pub fn fail_before(&self, tick: u64, error: Error) {
+        self.fail_at((tick, 0), error);
+    }
+
+    /// Keeps the failure that comes first in the input, so that a job fails alike at any parallelism.
+    fn fail_at(&self, place: (u64, u32), error: Error) {
         let mut first = self.failure.lock();
-        if first.as_ref().is_none_or(|(first_tick, first)| (tick, failure.seq) < (*first_tick, first.seq)) {
-            *first = Some((tick, failure));
+        if first.as_ref().is_none_or(|(first, _)| place < *first) {
+            *first = Some((place, error));
         }
         self.ring();
     }
 
-    /// For a failure that lies before all of a tick's records.
-    pub fn fail_before(&self, tick: u64, message: String) {
-        self.fail(tick, Failure { seq: 0, message });
+    /// Runs a thread's work. Its error or panic fails the job before anything more is written.
+    pub fn guard(&self, who: &str, work: impl FnOnce() -> anyhow::Result<()>) {
+        let outcome = catch_unwind(AssertUnwindSafe(work));
+        if let Err(error) = outcome.unwrap_or_else(|_| Err(anyhow!("{who} panicked, which is a fault in Penstock"))) {
+            self.fail_before(0, error);
+        }
     }
 
     /// The tick and `seq` from which nothing more may be written.
     pub fn failed_at(&self) -> Option<(u64, u32)> {
-        self.failure.lock().as_ref().map(|(tick, failure)| (*tick, failure.seq))
+        self.failure.lock().as_ref().map(|(place, _)| *place)
     }
 
-    pub fn take_failure(&self) -> Option<String> {
-        self.failure.lock().take().map(|(_, failure)| failure.message)
+    pub fn take_failure(&self) -> Option<Error> {
+        self.failure.lock().take().map(|(_, error)| error)
     }
 }

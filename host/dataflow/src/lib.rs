@@ -1,15 +1,23 @@
-//! Runs a plan: one clock, a reader for each source, timely's workers, and a writer for each sink.
+//! Runs a plan: one clock, a reader for each source, timely's workers, a writer for each sink, and a committer.
 //!
 //! This is the only crate that knows timely.
 
+mod attempt;
+mod balance;
 mod clock;
+mod committer;
 mod control;
+mod cuts;
 mod gates;
 mod job;
+mod links;
+mod notes;
 mod reader;
 mod stage;
+mod subtask;
+mod tick;
 mod topology;
 mod worker;
 mod writer;
 
-pub use job::{Ending, Job};
+pub use job::{Checkpointing, Ending, Job};

@@ -13,6 +13,10 @@ use penstock_core::credit::Budget;
 /// What each source may have in the job, for each worker.
 const BUDGET_PER_WORKER: usize = 6 << 20;
 
+pub fn budget(workers: usize, bell: Sender<()>) -> Arc<Budget> {
+    Budget::new(BUDGET_PER_WORKER * workers.min(8), bell)
+}
+
 pub struct Reader {
     pub budget: Arc<Budget>,
     pub progress: Option<f64>,
@@ -20,19 +24,24 @@ pub struct Reader {
     pub is_idle: bool,
     pub is_loaded: bool,
     pub has_ended: bool,
+    /// What the chunks since the last cut have said to remember.
+    pub journal: Vec<u8>,
     events: Receiver<Result<SourceEvent>>,
     next: Option<Result<SourceEvent>>,
 }
 
 impl Reader {
-    /// The thread is never joined, since it may be blocked on input that does not come.
-    pub fn start(name: &str, mut source: Box<dyn Source>, workers: usize, bell: Sender<()>) -> Result<Reader> {
-        let budget = Budget::new(BUDGET_PER_WORKER * workers.min(8), bell.clone());
+    /// The thread is never joined, since it may be blocked on input that does not come. There is no source if it
+    /// ended before the checkpoint.
+    pub fn start(name: &str, mut source: Option<Box<dyn Source>>, workers: usize, bell: Sender<()>) -> Result<Reader> {
+        let budget = budget(workers, bell.clone());
         let (sender, events) = bounded(2);
         let slices = budget.clone();
         thread::Builder::new().name(format!("read {name}")).spawn(move || {
             loop {
-                let event = catch_unwind(AssertUnwindSafe(|| source.next(slices.next_slice())));
+                let event = catch_unwind(AssertUnwindSafe(|| {
+                    source.as_mut().map_or(Ok(SourceEvent::Ended), |it| it.next(slices.slice()))
+                }));
                 let event = event.unwrap_or_else(|_| Err(anyhow!("its reader panicked")));
                 let is_last = matches!(event, Ok(SourceEvent::Ended) | Err(_));
                 let is_heard = sender.send(event).is_ok();
@@ -43,7 +52,17 @@ impl Reader {
             }
         })?;
         let (is_idle, is_loaded, has_ended) = (false, false, false);
-        Ok(Reader { budget, progress: None, caught_up_at: None, is_idle, is_loaded, has_ended, events, next: None })
+        Ok(Reader {
+            budget,
+            progress: None,
+            caught_up_at: None,
+            is_idle,
+            is_loaded,
+            has_ended,
+            journal: vec![],
+            events,
+            next: None,
+        })
     }
 
     pub fn has_event(&mut self) -> bool {

@@ -37,6 +37,8 @@ pub enum Target {
 
 /// The receiving end of a branch.
 pub struct Feed {
+    /// The nodes and outputs that its records pass, from the head of their stage. A checkpoint knows it by this.
+    pub name: String,
     pub is_broadcast: bool,
     pub first_lane: usize,
     /// More than one behind a lookup, whose subtasks each make their own progress.
@@ -64,7 +66,7 @@ pub fn stages(plan: &Plan) -> Vec<StagePlan> {
         let mut upstream = Vec::new();
         for (from, _) in plan.inlets(operator) {
             match from {
-                Producer::Source(source) => upstream.push(source),
+                Producer::Source { source, .. } => upstream.push(source),
                 Producer::Operator { operator, .. } => upstream.extend(&runs_in[operator]),
             }
         }
@@ -80,17 +82,21 @@ pub fn stages(plan: &Plan) -> Vec<StagePlan> {
         runs_in.push(upstream);
     }
     for stage in 0..cutter.stages.len() {
-        cutter.stages[stage].branches = cutter.branches(stage, cutter.stages[stage].head, false);
+        cutter.stages[stage].branches = cutter.branches(stage, cutter.stages[stage].head, "", false);
     }
     cutter.stages
 }
 
 impl Cutter<'_> {
-    fn branches(&mut self, stage: usize, node: Head, makes_watermarks: bool) -> Vec<Branch> {
+    fn branches(&mut self, stage: usize, node: Head, way: &str, makes_watermarks: bool) -> Vec<Branch> {
+        let name = match node {
+            Head::Source(source) => &self.plan.sources[source].name,
+            Head::Operator(operator) => &self.plan.operators[operator].name,
+        };
         let mut branches = Vec::new();
         for (index, edge) in self.plan.edges.iter().enumerate() {
             let output = match edge.from {
-                Producer::Source(source) if node == Head::Source(source) => 0,
+                Producer::Source { source, output } if node == Head::Source(source) => output,
                 Producer::Operator { operator, output } if node == Head::Operator(operator) => output,
                 _ => continue,
             };
@@ -98,9 +104,15 @@ impl Cutter<'_> {
                 Consumer::Sink(sink) => Target::Sink(*sink),
                 Consumer::Operator(inlet) => {
                     let makes_watermarks = makes_watermarks || inlet.view.time.is_some();
+                    let way = format!("{way}{name}.{output} {} ", inlet.port as u8);
                     match self.heads[inlet.operator] {
-                        Some(target) => self.connect(stage, target, inlet, makes_watermarks),
-                        None => Target::Chained(self.branches(stage, Head::Operator(inlet.operator), makes_watermarks)),
+                        Some(target) => self.connect(stage, target, inlet, way, makes_watermarks),
+                        None => Target::Chained(self.branches(
+                            stage,
+                            Head::Operator(inlet.operator),
+                            &way,
+                            makes_watermarks,
+                        )),
                     }
                 }
             };
@@ -109,7 +121,7 @@ impl Cutter<'_> {
         branches
     }
 
-    fn connect(&mut self, from: usize, to: usize, inlet: &Inlet, makes_watermarks: bool) -> Target {
+    fn connect(&mut self, from: usize, to: usize, inlet: &Inlet, name: String, makes_watermarks: bool) -> Target {
         let sender = &mut self.stages[from];
         let port = sender.targets.iter().position(|target| *target == to).unwrap_or_else(|| {
             sender.targets.push(to);
@@ -119,7 +131,7 @@ impl Cutter<'_> {
             matches!(sender.head, Head::Operator(operator) if self.plan.operators[operator].lookup.is_some());
         let (receiver, lanes) = (&mut self.stages[to], if is_lookup { self.plan.parallelism } else { 1 });
         let is_broadcast = inlet.port == Port::Broadcast;
-        receiver.feeds.push(Feed { is_broadcast, first_lane: receiver.lanes.len(), lanes, makes_watermarks });
+        receiver.feeds.push(Feed { name, is_broadcast, first_lane: receiver.lanes.len(), lanes, makes_watermarks });
         receiver.lanes.extend(vec![LaneRole { in_watermark: inlet.in_watermark, broadcast: is_broadcast }; lanes]);
         Target::Stage { port, feed: receiver.feeds.len() - 1 }
     }

@@ -13,9 +13,10 @@ use timely::dataflow::{Scope, Stream};
 use timely::scheduling::Activator;
 use timely::worker::Worker;
 
-use crate::clock::Tick;
-use crate::stage::{Envelope, Outbox, Seat, Stage};
-use crate::writer::{Delivery, Piece};
+use crate::links::{Envelope, Outbox};
+use crate::stage::{Seat, Stage};
+use crate::tick::Tick;
+use crate::writer::{Delivery, Piece, Staging};
 
 type Envelopes<'scope> = Stream<'scope, u64, Vec<Envelope>>;
 
@@ -54,12 +55,16 @@ impl Desk {
         if next_tick == self.first_tick {
             return;
         }
-        self.ticks.drain(..(next_tick - self.first_tick) as usize);
+        let finished: Vec<_> = self.ticks.drain(..(next_tick - self.first_tick) as usize).collect();
+        let cuts = finished.iter().filter(|_| worker == 0).filter_map(|tick| {
+            let cut = tick.cut()?;
+            Some((tick.number, Staging { parts: cut.parts.clone()?, is_last: cut.is_last }))
+        });
         self.first_tick = next_tick;
         for (sink, writer) in writers.iter().enumerate() {
             let pieces = self.pieces.extract_if(.., |(to, _)| *to == sink).map(|(_, piece)| piece).collect();
             // A writer that has gone has reported why.
-            _ = writer.send(Delivery { worker, next_tick, pieces });
+            _ = writer.send(Delivery { worker, next_tick, pieces, cuts: cuts.clone().collect() });
         }
     }
 }
@@ -116,7 +121,7 @@ fn add_stage<'scope>(
             let mut has_worked = false;
             while let Some(tick) = desk.next_tick(index).filter(is_complete) {
                 // Other workers learn of progress only between steps, so a source decodes one chunk in each.
-                let is_its_own = tick.work.as_ref().is_some_and(|work| work.worker == stage.worker());
+                let is_its_own = tick.work().is_some_and(|work| work.worker == stage.worker());
                 if has_worked && inputs.is_empty() && is_its_own {
                     again.activate();
                     break;

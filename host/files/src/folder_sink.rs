@@ -2,26 +2,40 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::mem;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use penstock_core::connector::{FileFormat, Sink, SinkSpec};
+use penstock_core::connector::{FileFormat, Sink, SinkStart, Staged};
+
+use crate::lineage::{Note, cannot_write, is_checkpointed, lock, misfit, refuse_fresh_start, sync_folder};
 
 /// Says that the folder's parts are Penstock's, and is locked while a job writes them.
 const MARKER: &str = ".penstock";
-const UNFINISHED: &str = ".part.unfinished";
+const COMMITTED: &str = "part-";
+const HIDDEN: &str = ".part-";
 
-fn parts(folder: &Path) -> Vec<PathBuf> {
-    let is_part = |path: &PathBuf| {
-        let number = path.file_stem().and_then(|stem| stem.to_str()?.strip_prefix("part-"));
-        number.is_some_and(|number| number.len() == 9 && number.bytes().all(|byte| byte.is_ascii_digit()))
+/// Each with its number.
+fn parts(folder: &Path, prefix: &str) -> Vec<(u64, PathBuf)> {
+    let numbered = |path: PathBuf| {
+        let digits = path.file_stem()?.to_str()?.strip_prefix(prefix)?;
+        Some((digits.parse().ok().filter(|number| format!("{number:09}") == digits)?, path))
     };
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).filter(is_part).collect()
+    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| numbered(entry.path())).collect()
+}
+
+fn remove(parts: Vec<(u64, PathBuf)>) -> io::Result<()> {
+    parts.into_iter().try_for_each(|(_, path)| fs::remove_file(path))
+}
+
+fn reveal(hidden: &Path) -> io::Result<()> {
+    let name = hidden.file_name().unwrap_or_default().to_string_lossy();
+    fs::rename(hidden, hidden.with_file_name(name.trim_start_matches('.')))
 }
 
 pub fn check_folder(folder: &Path, overwrite: bool) -> Result<()> {
     ensure!(!folder.components().as_path().is_file(), "{} is a file, not a folder", folder.display());
-    let is_free = overwrite || folder.join(MARKER).exists() || parts(folder).is_empty();
+    let is_free = overwrite || folder.join(MARKER).exists() || parts(folder, COMMITTED).is_empty();
     ensure!(
         is_free,
         "{} holds parts that Penstock did not write; move them, or set `overwrite = true`",
@@ -34,86 +48,133 @@ pub struct FolderSink {
     folder: PathBuf,
     extension: &'static str,
     header: Vec<u8>,
-    commits_as_it_goes: bool,
-    unfinished: Option<File>,
+    note: Note,
+    unfinished: Option<(File, PathBuf)>,
     /// An earlier run's parts, which stand until this run has output to put in their place.
-    replaced: Vec<PathBuf>,
-    committed: u64,
-    _lock: File,
+    replaced: Vec<(u64, PathBuf)>,
+    is_durable: bool,
+    marker: File,
 }
 
 impl FolderSink {
-    pub fn open(folder: &Path, format: FileFormat, header: Vec<u8>, spec: &SinkSpec) -> Result<FolderSink> {
-        check_folder(folder, spec.overwrite)?;
-        let lock = fs::create_dir_all(folder).and_then(|()| File::create(folder.join(MARKER))).and_then(|marker| {
-            marker.try_lock().map_err(|_| io::Error::other("another job is writing it")).map(|()| marker)
-        });
-        let _lock = lock.with_context(|| format!("cannot write {}", folder.display()))?;
+    pub fn open(folder: &Path, format: FileFormat, start: SinkStart, overwrite: bool) -> Result<FolderSink> {
+        check_folder(folder, overwrite)?;
+        let claim = || {
+            fs::create_dir_all(folder)?;
+            let marker = File::options().read(true).append(true).create(true).open(folder.join(MARKER))?;
+            lock(&marker)?;
+            io::Result::Ok((io::read_to_string(&marker)?, marker))
+        };
+        let (receipt, marker) = claim().with_context(cannot_write(folder))?;
+        let (resumed, committed) = (Note::resumed(&start, &receipt, folder)?, parts(folder, COMMITTED));
+        match resumed {
+            Some(note) if committed.iter().any(|(number, _)| *number > note.to) => {
+                return Err(misfit(folder, "holds output from after the point that the job starts from"));
+            }
+            None if is_checkpointed(&receipt) && !committed.is_empty() && !overwrite => {
+                return Err(refuse_fresh_start(folder));
+            }
+            _ => {}
+        }
         let extension = match format {
             FileFormat::Json => "jsonl",
             FileFormat::Csv => "csv",
             FileFormat::Tsv => "tsv",
             FileFormat::Text => "txt",
         };
-        let (folder, replaced, commits_as_it_goes) = (folder.to_owned(), parts(folder), spec.endless);
-        Ok(FolderSink {
-            folder,
+        let mut sink = FolderSink {
+            folder: folder.to_owned(),
             extension,
-            header,
-            commits_as_it_goes,
+            note: resumed.unwrap_or_else(|| Note::first(&start)),
+            header: start.header,
             unfinished: None,
-            replaced,
-            committed: 0,
-            _lock,
-        })
+            replaced: if resumed.is_some() { Vec::new() } else { committed },
+            is_durable: start.is_checkpointed,
+            marker,
+        };
+        sink.settle(resumed.is_none()).with_context(cannot_write(folder))?;
+        Ok(sink)
+    }
+
+    /// Deals with what the last run left.
+    fn settle(&mut self, is_fresh: bool) -> io::Result<()> {
+        for (number, path) in parts(&self.folder, HIDDEN) {
+            if (1..=self.note.to).contains(&number) { reveal(&path) } else { fs::remove_file(path) }?;
+        }
+        if is_fresh && self.is_durable {
+            remove(mem::take(&mut self.replaced))?;
+            self.marker.set_len(0)?;
+            self.marker.write_all(self.note.receipt().as_bytes())?;
+            self.marker.sync_all()?;
+            sync_folder(&self.folder.join(".."))?;
+        } else if is_fresh {
+            self.marker.set_len(0)?;
+        }
+        if self.is_durable { sync_folder(&self.folder) } else { Ok(()) }
     }
 
     fn append(&mut self, records: &[u8]) -> io::Result<()> {
-        let file = match &mut self.unfinished {
-            Some(file) => file,
+        let (file, _) = match &mut self.unfinished {
+            Some(part) => part,
             empty => {
-                let file = empty.insert(File::create(self.folder.join(UNFINISHED))?);
-                file.write_all(&self.header)?;
-                file
+                let path = self.folder.join(format!("{HIDDEN}{:09}.{}", self.note.to + 1, self.extension));
+                let part = empty.insert((File::create(&path)?, path));
+                part.0.write_all(&self.header)?;
+                part
             }
         };
         file.write_all(records)
-    }
-
-    fn commit(&mut self) -> io::Result<()> {
-        self.replaced.drain(..).try_for_each(fs::remove_file)?;
-        if self.unfinished.take().is_some() {
-            self.committed += 1;
-            let part = self.folder.join(format!("part-{:09}.{}", self.committed, self.extension));
-            fs::rename(self.folder.join(UNFINISHED), part)?;
-        }
-        Ok(())
-    }
-
-    fn explained(&self, outcome: io::Result<()>) -> Result<()> {
-        outcome.with_context(|| format!("cannot write {}", self.folder.display()))
     }
 }
 
 impl Sink for FolderSink {
     fn write(&mut self, records: &[u8]) -> Result<()> {
-        let outcome = if records.is_empty() { Ok(()) } else { self.append(records) };
-        self.explained(outcome)
+        if records.is_empty() { Ok(()) } else { self.append(records).with_context(cannot_write(&self.folder)) }
     }
 
-    fn tend(&mut self) -> Result<()> {
-        let outcome = if self.commits_as_it_goes && self.unfinished.is_some() { self.commit() } else { Ok(()) };
-        self.explained(outcome)
-    }
-
-    fn finish(mut self: Box<Self>) -> Result<()> {
-        let outcome = self.commit();
-        self.explained(outcome)
+    fn stage(&mut self) -> Result<Option<Box<dyn Staged>>> {
+        let (part, replaced) = (self.unfinished.take(), mem::take(&mut self.replaced));
+        self.note.to += u64::from(part.is_some());
+        Ok(Some(Box::new(Part {
+            folder: self.folder.clone(),
+            part,
+            replaced,
+            note: self.note,
+            is_durable: self.is_durable,
+        })))
     }
 }
 
 impl Drop for FolderSink {
     fn drop(&mut self) {
-        _ = fs::remove_file(self.folder.join(UNFINISHED));
+        self.unfinished.as_ref().inspect(|(_, path)| _ = fs::remove_file(path));
+    }
+}
+
+struct Part {
+    folder: PathBuf,
+    part: Option<(File, PathBuf)>,
+    replaced: Vec<(u64, PathBuf)>,
+    note: Note,
+    is_durable: bool,
+}
+
+impl Staged for Part {
+    fn secure(&mut self) -> Result<Vec<u8>> {
+        if let Some((file, _)) = &self.part {
+            file.sync_data().and_then(|()| sync_folder(&self.folder)).with_context(cannot_write(&self.folder))?;
+        }
+        self.note.bytes()
+    }
+
+    fn publish(self: Box<Self>) -> Result<()> {
+        let Part { folder, part, replaced, is_durable, .. } = *self;
+        let publish = || {
+            remove(replaced)?;
+            let Some((_, hidden)) = part else { return Ok(()) };
+            reveal(&hidden)?;
+            if is_durable { sync_folder(&folder) } else { Ok(()) }
+        };
+        publish().with_context(cannot_write(&folder))
     }
 }

@@ -1,7 +1,7 @@
 //! One file or stream, cut into chunks of whole records.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::mem;
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
@@ -11,10 +11,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use memchr::{memchr, memchr_iter};
 use penstock_core::batch::{Encoding, Format};
+use penstock_core::cells::Cell;
 use penstock_core::connector::{Chunk, FileFormat, SourceSpec};
 use penstock_core::limits::RECORD_BYTES;
 use penstock_core::text::size;
 use penstock_formats::{find_header, whole_records};
+
+use crate::position::Position;
 
 /// How much of a file is looked at to find its header.
 const START_BYTES: usize = 64 << 10;
@@ -32,7 +35,12 @@ pub struct Input {
     pub bytes_read: u64,
     /// Read, and not yet in a chunk.
     rest: Vec<u8>,
-    line: u64,
+    /// Whether `rest` ends with a line break that the file lacks.
+    is_padded: bool,
+    /// Of the start of `rest`.
+    position: Position,
+    /// What checkpoints call it, if there are any.
+    remembered_as: Option<Vec<u8>>,
 }
 
 pub enum Reading {
@@ -49,6 +57,7 @@ impl Input {
         let file = file.with_context(|| format!("cannot read {name}"))?;
         Ok(Input {
             is_stream: !file.metadata()?.is_file(),
+            position: Position::start_of(&file.metadata()?),
             file,
             path: path.map(Path::to_owned),
             place: format!("{name}, line").into(),
@@ -57,8 +66,30 @@ impl Input {
             encoding: None,
             bytes_read: 0,
             rest: Vec::new(),
-            line: 1,
+            is_padded: false,
+            remembered_as: None,
         })
+    }
+
+    /// Makes each chunk say where it ends, and goes on from `position`.
+    pub fn remember_as(&mut self, name: &[u8], position: Option<Position>, spec: &SourceSpec) -> Result<()> {
+        self.remembered_as = (!self.is_stream).then(|| name.to_vec());
+        if let Some(position) = position {
+            // The header is needed again.
+            self.read(1, true, spec).or_else(|error| self.encoding.as_ref().map(|_| Reading::AtEnd).ok_or(error))?;
+            self.bytes_read = self.file.seek(SeekFrom::Start(position.offset))?;
+            (self.rest, self.is_padded, self.position) = (Vec::new(), false, position);
+        }
+        Ok(())
+    }
+
+    /// Moves the position past the first bytes of `rest`.
+    fn pass(&mut self, length: usize) {
+        self.position.line += memchr_iter(b'\n', &self.rest[..length]).count() as u64;
+        let padding = length == self.rest.len() && mem::take(&mut self.is_padded);
+        if self.remembered_as.is_some() {
+            self.position.pass(&self.rest[..length - usize::from(padding)]);
+        }
     }
 
     /// Returns about `bytes` of records. With `is_final`, the end of the file also ends its last record.
@@ -70,6 +101,7 @@ impl Input {
             let at_end = self.fill(wanted).with_context(|| format!("cannot read {}", self.name))? == 0;
             if at_end && is_final && self.rest.last().is_some_and(|last| *last != b'\n') {
                 self.rest.push(b'\n');
+                self.is_padded = true;
             }
             if self.encoding.is_none() {
                 self.begin(spec).with_context(|| self.name.clone())?;
@@ -83,7 +115,7 @@ impl Input {
                     is_whole,
                     "{} {}: a quote is never closed; set `quote = false` if quotes are plain text",
                     self.place,
-                    self.line
+                    self.position.line
                 );
                 return Ok(Reading::AtEnd);
             }
@@ -140,8 +172,9 @@ impl Input {
                 (Format::Csv { dialect: header.dialect, columns: header.columns }, header.length)
             }
         };
-        self.line += memchr_iter(b'\n', &start[..skipped]).count() as u64;
-        self.rest.drain(..self.rest.len() - start.len() + skipped);
+        let skipped = self.rest.len() - start.len() + skipped;
+        self.pass(skipped);
+        self.rest.drain(..skipped);
         self.encoding = Some(Arc::new(Encoding { format, time_format: spec.time_format.clone() }));
         Ok(())
     }
@@ -151,16 +184,24 @@ impl Input {
         let first_record = if whole == 0 { self.rest.len() } else { memchr(b'\n', &self.rest).unwrap_or(0) };
         if first_record > RECORD_BYTES {
             let hint = if self.rest.contains(&b'\n') && whole == 0 { ", or a quote is never closed" } else { "" };
-            bail!("{} {}: the record is over the limit of {}{hint}", self.place, self.line, size(RECORD_BYTES));
+            bail!(
+                "{} {}: the record is over the limit of {}{hint}",
+                self.place,
+                self.position.line,
+                size(RECORD_BYTES)
+            );
         }
         let Some(encoding) = self.encoding.clone().filter(|_| whole > 0) else { return Ok(None) };
+        let (place, first_line, mut remember) = (self.place.clone(), self.position.line, Vec::new());
+        self.pass(whole);
+        if let Some(name) = &self.remembered_as {
+            Cell::named(name, Some(&postcard::to_stdvec(&self.position)?)).write(&mut remember);
+        }
         let rest = self.rest.split_off(whole);
         let mut bytes = mem::replace(&mut self.rest, rest);
         if bytes.len() < bytes.capacity() / 4 {
             bytes.shrink_to_fit();
         }
-        let (place, first_line) = (self.place.clone(), self.line);
-        self.line += memchr_iter(b'\n', &bytes).count() as u64;
         Ok(Some(Chunk {
             bytes,
             encoding,
@@ -169,6 +210,7 @@ impl Input {
             changes: Vec::new(),
             holds_watermark: false,
             progress: None,
+            remember,
         }))
     }
 

@@ -1,8 +1,11 @@
 //! Sources and sinks for files, folders, globs and the standard streams.
 
+mod file_sink;
 mod folder_sink;
 mod input;
+mod lineage;
 mod location;
+mod position;
 mod sink;
 mod source;
 

@@ -1,7 +1,8 @@
 //! What a URL without a scheme stands for.
 
+use std::ffi::OsString;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use penstock_core::connector::{FileFormat, Url};
@@ -32,6 +33,27 @@ impl Location {
             }
             other => other,
         }
+    }
+
+    /// What a checkpoint calls one of its files, so that they can be moved together.
+    pub fn name_of<'a>(&self, file: &'a Path) -> &'a [u8] {
+        let plain = |path: &Path| {
+            path.components()
+                .filter(|part| *part != Component::CurDir)
+                .map(|part| part.as_os_str().to_owned())
+                .collect::<Vec<_>>()
+        };
+        let skipped = match self {
+            Location::Standard | Location::File(_) => return &[],
+            Location::Folder(folder) => plain(folder).len(),
+            Location::Glob(pattern) => {
+                let is_fixed = |part: &&OsString| !part.to_string_lossy().contains(['*', '?', '[']);
+                plain(Path::new(pattern)).iter().take_while(is_fixed).count()
+            }
+        };
+        let mut rest = file.strip_prefix(".").unwrap_or(file).components();
+        rest.by_ref().take(skipped).for_each(drop);
+        rest.as_path().as_os_str().as_encoded_bytes()
     }
 
     /// The files that are there now, in the order of their names. Hidden ones are unfinished, and left out.

@@ -1,16 +1,19 @@
 //! Reads files one after another and, when following, what is added to them.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{mem, thread};
 
 use anyhow::Result;
 use penstock_core::batch::Format;
-use penstock_core::connector::{BadSetting, Chunk, FileFormat, Source, SourceEvent, SourceInfo, SourceSpec};
+use penstock_core::connector::{
+    BadSetting, Chunk, FileFormat, Source, SourceEvent, SourceInfo, SourceSpec, SourceStart,
+};
 
 use crate::input::{Input, Reading};
 use crate::location::{Location, format_of};
+use crate::position::{self, Position};
 
 const POLL_EVERY: Duration = Duration::from_millis(100);
 
@@ -49,12 +52,17 @@ pub fn source(spec: SourceSpec) -> Result<SourceInfo, BadSetting> {
         Location::Folder(folder) => vec![folder.clone()],
         _ => files,
     };
-    let open = Box::new(move || Ok(Box::new(FileSource::open(spec.clone(), location.clone())?) as Box<dyn Source>));
+    let open =
+        Box::new(
+            move |start| Ok(Box::new(FileSource::open(spec.clone(), location.clone(), start)?) as Box<dyn Source>),
+        );
     Ok(SourceInfo {
         format,
         file_format,
         columns,
         is_endless: follows || is_stream,
+        follows,
+        can_replay: !is_stream,
         is_table: false,
         has_changes: false,
         paths,
@@ -77,6 +85,8 @@ struct FileSource {
     /// When following: files that have been read to their end, and may still grow.
     resting: VecDeque<(Option<PathBuf>, Input)>,
     known: HashSet<PathBuf>,
+    /// With checkpoints: where to go on in the files that have been begun.
+    positions: Option<HashMap<PathBuf, Position>>,
     /// Of the files that were there at the start.
     total_bytes: u64,
     finished_bytes: u64,
@@ -89,7 +99,7 @@ struct FileSource {
 const FOLLOWED_FILES: usize = 64;
 
 impl FileSource {
-    fn open(spec: SourceSpec, location: Location) -> Result<FileSource> {
+    fn open(spec: SourceSpec, location: Location, start: SourceStart) -> Result<FileSource> {
         let files = location.files()?;
         let current = match location {
             Location::Standard => Some((None, Input::open(None, file_format(&spec, None)?)?)),
@@ -97,6 +107,7 @@ impl FileSource {
         };
         let may_block = current.is_some() || files.first().is_some_and(|path| !path.is_file());
         Ok(FileSource {
+            positions: Some(position::resume(&location, &files, &start.remembered)?).filter(|_| start.is_checkpointed),
             spec,
             location,
             current,
@@ -120,7 +131,10 @@ impl FileSource {
             let follows = self.follows();
             let Some((_, input)) = &mut self.current else {
                 let Some(path) = self.unread.pop_front() else { return Ok(None) };
-                let input = Input::open(Some(&path), file_format(&self.spec, Some(&path))?)?;
+                let mut input = Input::open(Some(&path), file_format(&self.spec, Some(&path))?)?;
+                if let Some(positions) = &mut self.positions {
+                    input.remember_as(self.location.name_of(&path), positions.remove(&path), &self.spec)?;
+                }
                 self.current = Some((Some(path), input));
                 continue;
             };

@@ -27,7 +27,7 @@ enum How {
     Row(Conversion),
 }
 
-pub(crate) fn utf8(record: &[u8]) -> Result<&str, BadValue> {
+pub fn utf8(record: &[u8]) -> Result<&str, BadValue> {
     simdutf8::basic::from_utf8(record).map_err(|_| BadValue::new("the text is not UTF-8; save the file as UTF-8"))
 }
 

@@ -61,8 +61,8 @@ fn add_record(records: &mut Vec<Meta>, bytes: &[u8], mut span: Span, line: u32, 
     }
 }
 
-/// The records of a chunk that ends with a line break, and the first that is not UTF-8, at which they stop.
-pub fn split_records(bytes: &[u8], format: &Format) -> (Vec<Meta>, Option<Meta>) {
+/// The records of a chunk that ends with a line break.
+pub fn split_records(bytes: &[u8], format: &Format) -> Vec<Meta> {
     let mut records = Vec::with_capacity(bytes.len() / 48);
     let (mut start, mut line) = (0, 0);
     match with_quotes(bytes, format) {
@@ -80,11 +80,5 @@ pub fn split_records(bytes: &[u8], format: &Format) -> (Vec<Meta>, Option<Meta>)
             }
         }
     }
-    // Text is checked by what reads it, since a function may want its bytes.
-    if *format == Format::Text || simdutf8::basic::from_utf8(bytes).is_ok() {
-        return (records, None);
-    }
-    let good = records.iter().take_while(|record| str::from_utf8(record.span.of(bytes)).is_ok()).count();
-    let bad = records.drain(good..).next();
-    (records, bad)
+    records
 }

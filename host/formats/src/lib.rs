@@ -12,7 +12,7 @@ mod scan;
 mod time;
 
 pub use csv::header::{Header, find_header};
-pub use decode::Decoder;
+pub use decode::{Decoder, utf8};
 pub use encode::{Encoder, header_line, show};
 pub use error::BadValue;
 pub use frame::{split_records, whole_records};

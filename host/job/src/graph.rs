@@ -8,6 +8,9 @@ use penstock_core::text::{excerpt, suggestion};
 use crate::report::{At, Place, Report};
 use crate::spec::JobSpec;
 
+/// The output that has a node's dead letters.
+pub const ERRORS: &str = "errors";
+
 /// Indexes are into the job file's own lists.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Node {

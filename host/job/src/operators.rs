@@ -2,11 +2,11 @@
 
 use penstock_core::connector::query_values;
 use penstock_core::function::{FunctionInfo, OutputInfo, Role};
-use penstock_core::plan::{Gate, LookupNode, OperatorNode, Port, Producer, Route};
+use penstock_core::plan::{Gate, LookupNode, OperatorNode, Port, Producer, Route, dead_letter_type};
 use penstock_core::text::suggestion;
 use penstock_row::Type;
 
-use crate::graph::Node;
+use crate::graph::{ERRORS, Node};
 use crate::inlets::{Input, Inputs, Routing};
 use crate::planner::Planner;
 use crate::spec::Operator;
@@ -73,7 +73,7 @@ impl Planner<'_> {
             table.error("", format!("`{}.late` needs a keyed input with event time", table.name));
         }
         let late = diverts_late.then(|| OutputInfo { name: LATE.to_owned(), ..OutputInfo::default() });
-        let outputs: Vec<_> = info.outputs.iter().cloned().chain(late).collect();
+        let mut outputs: Vec<_> = info.outputs.iter().cloned().chain(late).collect();
         self.check_outputs_lead_somewhere(node, spec, &outputs);
 
         let data = || inputs.list.iter().filter(|input| input.wire.port != Port::Broadcast).map(|input| &input.stream);
@@ -93,7 +93,22 @@ impl Planner<'_> {
             };
             (output.name.clone(), stream)
         };
-        let streams = outputs.iter().enumerate().map(stream).collect();
+        let mut streams: Vec<_> = outputs.iter().enumerate().map(stream).collect();
+        if spec.dead_letters {
+            self.check_errors_are_read(node, table);
+            if outputs.iter().any(|output| output.name == ERRORS) {
+                table.error("on_error", "the function has a side output `errors`, which is the name for dead letters");
+            }
+            streams.push((
+                ERRORS.to_owned(),
+                Stream::of_dead_letters(Producer::Operator { operator, output: outputs.len() }),
+            ));
+            outputs.push(OutputInfo {
+                name: ERRORS.to_owned(),
+                value: Some(dead_letter_type()),
+                ..OutputInfo::default()
+            });
+        }
         let gate = spec.gate_timeout.zip(self.gates.loads[index].as_ref());
         let planned = OperatorNode {
             name: table.name.to_owned(),
@@ -104,6 +119,7 @@ impl Planner<'_> {
             outputs,
             key,
             diverts_late,
+            dead_letters: spec.dead_letters,
             gate: gate.map(|(timeout, sources)| Gate { timeout, sources: sources.iter().copied().collect() }),
             window: spec.window,
             lookup,
@@ -120,7 +136,7 @@ impl Planner<'_> {
     /// Returns whether the operator's records have event time.
     fn check_inputs(&self, spec: &Operator<'_>, info: &FunctionInfo, inputs: &Inputs<'_>, is_keyed: bool) -> bool {
         let data = || inputs.list.iter().filter(|input| input.wire.port != Port::Broadcast);
-        let passes_changes = !is_keyed && info.role == Role::Process && info.broadcast_input.is_none();
+        let passes_changes = !is_keyed && info.passes_changes();
         for Input { wire, stream, .. } in data() {
             let refuse = |problem: &str| self.report.error(wire.name.place, format!("`{}` {problem}", wire.name.value));
             if stream.has_changes && !passes_changes {
@@ -147,10 +163,15 @@ impl Planner<'_> {
             if output.name.is_empty() { MAIN } else { &output.name }.to_owned()
         });
         let names: Vec<_> = outputs.iter().map(shown).collect();
-        let mut has_slip = self.graph.readers(node).any(|wire| outputs.iter().all(|output| output.name != wire.output));
+        let is_known = |name: &str| (spec.dead_letters && name == ERRORS) || outputs.iter().any(|it| it.name == name);
+        let mut has_slip = self.graph.readers(node).any(|wire| !is_known(&wire.output));
         for dropped in spec.dropped.iter().filter(|dropped| !names.contains(&dropped.value)) {
             let hint = suggestion(&dropped.value, names.iter().map(String::as_str));
-            self.report.error(dropped.place, format!("`{operator}` has no output `{}`; {hint}", dropped.value));
+            let message = format!("`{operator}` has no output `{}`; {hint}", dropped.value);
+            self.report.error(
+                dropped.place,
+                if is_known(&dropped.value) { "dead letters cannot be dropped" } else { &message },
+            );
             has_slip = true;
         }
         for (output, name) in outputs.iter().zip(&names).filter(|_| !has_slip) {

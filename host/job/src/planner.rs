@@ -12,10 +12,11 @@ use crate::Resources;
 use crate::document::Document;
 use crate::functions::{self, Function};
 use crate::gates::Gates;
-use crate::graph::{Graph, Node, Wire};
+use crate::graph::{ERRORS, Graph, Node, Wire};
 use crate::report::{Invalid, Report};
 use crate::spec::JobSpec;
 use crate::stream::Stream;
+use crate::table::Table;
 
 pub struct Planner<'a> {
     pub job: &'a JobSpec<'a>,
@@ -36,9 +37,19 @@ impl Planner<'_> {
     pub fn stream(&self, wire: &Wire) -> Option<&Stream> {
         let (_, outputs) = self.outputs.iter().find(|(node, _)| Some(*node) == wire.from)?;
         outputs.iter().find(|(name, _)| *name == wire.output).map(|(_, stream)| stream).or_else(|| {
-            let hint = suggestion(&wire.output, outputs[1..].iter().map(|(name, _)| name.as_str()));
+            let hint = match wire.output.as_str() {
+                ERRORS => "it needs `on_error = \"dead-letter\"`".to_owned(),
+                output => suggestion(output, outputs[1..].iter().map(|(name, _)| name.as_str())),
+            };
             self.report.refuse(wire.name.place, format!("there is no side output `{}`; {hint}", wire.name.value))
         })
+    }
+
+    pub fn check_errors_are_read(&self, node: Node, table: &Table<'_>) {
+        if !self.graph.may_be_read(node, ERRORS) {
+            let name = table.name;
+            table.error("on_error", format!("`{name}.{ERRORS}` leads nowhere; make it the `input` of a sink"));
+        }
     }
 }
 
@@ -70,6 +81,7 @@ pub fn plan(
     let plan = Plan {
         name: job.name.clone().unwrap_or_else(|| path.display().to_string()),
         parallelism: parallelism.or(job.parallelism).unwrap_or_else(cores),
+        state_memory: job.state_memory,
         sources: Vec::new(),
         operators: Vec::new(),
         sinks: Vec::new(),

@@ -1,9 +1,9 @@
 //! Checks the sinks.
 
-use std::path::{self, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use penstock_core::batch::{CsvDialect, Encoding};
-use penstock_core::connector::{FileFormat, SinkSpec};
+use penstock_core::connector::{FileFormat, SinkSpec, resolved};
 use penstock_core::plan::{Consumer, Edge, SinkFormat, SinkNode};
 use penstock_formats::Encoder;
 use penstock_row::{Field, Type};
@@ -12,13 +12,6 @@ use crate::graph::Node;
 use crate::planner::Planner;
 use crate::spec::Sink;
 use crate::stream::{Shape, check_columns, shapes_of};
-
-/// One name for a file, whether or not it exists yet.
-fn resolved(path: &Path) -> PathBuf {
-    let path = path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    let through = |known: &Path| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?));
-    path.ancestors().find_map(through).unwrap_or_else(|| path.clone())
-}
 
 /// Records that pass unchanged keep their format, where it is known well enough to write.
 fn input_format(shapes: &[Shape]) -> FileFormat {
@@ -80,7 +73,6 @@ impl Planner<'_> {
             format: spec.format,
             input_format: if spec.columns.is_some() { FileFormat::Csv } else { input_format(&shapes) },
             overwrite: spec.overwrite,
-            endless: self.plan.sources.iter().any(|source| source.info.is_endless && !source.broadcast_only),
         };
         let info = spec.table.accept(self.resources.sink(connector))?;
         if let Some(clash) = info.path.as_deref().and_then(|path| self.clash(&resolved(path))) {

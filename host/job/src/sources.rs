@@ -3,7 +3,7 @@
 use penstock_core::plan::{Port, Producer, SourceNode};
 use penstock_row::Type;
 
-use crate::graph::{Node, Wire};
+use crate::graph::{ERRORS, Node, Wire};
 use crate::planner::Planner;
 use crate::stream::{Clock, Shape, Stream};
 
@@ -13,7 +13,7 @@ impl Planner<'_> {
         let spec = &self.job.sources[source];
         let mut wanted: Vec<_> =
             spec.time.field.iter().map(|field| field.value.clone()).chain(spec.change_field.clone()).collect();
-        for wire in self.graph.readers(Node::Source(source)) {
+        for wire in self.graph.readers(Node::Source(source)).filter(|wire| wire.output.is_empty()) {
             match wire.to {
                 Node::Operator(operator) => {
                     let ty = self.functions[operator]
@@ -34,7 +34,10 @@ impl Planner<'_> {
     pub fn add_sources(&mut self) {
         let wires = || self.graph.wires.iter();
         let is_data = |wire: &Wire| wire.port != Port::Broadcast;
-        let behind_sinks = self.graph.sources_behind(wires().filter(|wire| matches!(wire.to, Node::Sink(_))), is_data);
+        // A table whose dead letters are written is still no reason for the job to go on.
+        let leads_on = |wire: &Wire| is_data(wire) && wire.output != ERRORS;
+        let into_sinks = wires().filter(|wire| matches!(wire.to, Node::Sink(_)) && leads_on(wire));
+        let behind_sinks = self.graph.sources_behind(into_sinks, leads_on);
         let behind_broadcasts = self.graph.sources_behind(wires().filter(|wire| !is_data(wire)), |_| true);
         for (index, spec) in self.job.sources.iter().enumerate() {
             let table = &spec.table;
@@ -53,7 +56,7 @@ impl Planner<'_> {
             (connector.wanted, connector.is_broadcast) = (self.wanted(index), behind_broadcasts.contains(&index));
             let Some(info) = table.accept(self.resources.source(connector)) else { continue };
             let stream = Stream {
-                from: Producer::Source(index),
+                from: Producer::Source { source: index, output: 0 },
                 shapes: vec![Shape {
                     format: info.format.clone(),
                     file_format: info.file_format,
@@ -69,12 +72,19 @@ impl Planner<'_> {
                 has_changes: info.has_changes || spec.change_field.is_some(),
                 is_table: info.is_table,
             };
-            self.outputs.push((Node::Source(index), vec![(String::new(), stream)]));
+            let mut outputs = vec![(String::new(), stream)];
+            if spec.dead_letters {
+                self.check_errors_are_read(Node::Source(index), table);
+                outputs
+                    .push((ERRORS.to_owned(), Stream::of_dead_letters(Producer::Source { source: index, output: 1 })));
+            }
+            self.outputs.push((Node::Source(index), outputs));
             self.plan.sources.push(SourceNode {
                 name: table.name.to_owned(),
                 info,
                 idle_after: spec.idle_after,
                 change_field: spec.change_field.clone(),
+                dead_letters: spec.dead_letters,
                 broadcast_only: behind_broadcasts.contains(&index) && !behind_sinks.contains(&index),
                 waits_for: Vec::new(),
             });

@@ -18,6 +18,7 @@ use crate::table::Table;
 pub struct JobSpec<'a> {
     pub name: Option<String>,
     pub parallelism: Option<usize>,
+    pub state_memory: Option<usize>,
     pub sources: Vec<Source<'a>>,
     pub operators: Vec<Operator<'a>>,
     pub lookups: Vec<Lookup<'a>>,
@@ -35,6 +36,7 @@ pub struct Source<'a> {
     pub time: Time,
     pub idle_after: Option<Duration>,
     pub change_field: Option<String>,
+    pub dead_letters: bool,
 }
 
 /// The case of the function's broadcast type that an input fills, if the job file names one, and the input.
@@ -59,6 +61,7 @@ pub struct Operator<'a> {
     pub dropped: Vec<At<String>>,
     pub time: Time,
     pub limits: Limits,
+    pub dead_letters: bool,
 }
 
 pub struct Lookup<'a> {
@@ -108,6 +111,7 @@ impl<'a> JobSpec<'a> {
         let job = JobSpec {
             name: root.text("name"),
             parallelism: root.number("parallelism", 1..=PARALLELISM),
+            state_memory: root.size("state_memory", 1 << 50),
             sources: nodes("source").into_iter().map(source).collect(),
             operators: nodes("operator").into_iter().map(operator).collect(),
             lookups: nodes("lookup").into_iter().map(lookup).collect(),
@@ -132,6 +136,10 @@ fn delimiter(table: &Table<'_>) -> Option<u8> {
         br"\t" => Some(b'\t'),
         _ => table.refuse("delimiter", "`delimiter` must be one ASCII character, and no quote or line break"),
     }
+}
+
+fn dead_letters(table: &Table<'_>) -> bool {
+    table.choice("on_error", &[("fail", false), ("dead-letter", true)]).unwrap_or(false)
 }
 
 fn time(table: &Table<'_>) -> Time {
@@ -175,6 +183,7 @@ fn source(table: Table<'_>) -> Source<'_> {
         time: time(&table),
         idle_after: table.positive_duration("idle_after"),
         change_field: table.text("change_field"),
+        dead_letters: dead_letters(&table),
         table,
     };
     source.table.refuse_unknown_keys();
@@ -244,6 +253,7 @@ fn operator(table: Table<'_>) -> Operator<'_> {
         lookup: table.text("lookup"),
         dropped: table.names("drop").unwrap_or_default(),
         time: time(&table),
+        dead_letters: dead_letters(&table),
         limits: table.within("limits", limits).unwrap_or_default(),
         table,
     };

@@ -2,7 +2,7 @@
 
 use penstock_core::batch::{Encoding, Format};
 use penstock_core::connector::FileFormat;
-use penstock_core::plan::Producer;
+use penstock_core::plan::{Producer, dead_letter_type};
 use penstock_core::text::{find_column, suggestion};
 use penstock_formats::Decoder;
 use penstock_row::Type;
@@ -21,6 +21,13 @@ pub struct Stream {
     pub clock: Option<Clock>,
     pub has_changes: bool,
     pub is_table: bool,
+}
+
+impl Stream {
+    pub fn of_dead_letters(from: Producer) -> Stream {
+        let shapes = vec![Shape::of_rows(&dead_letter_type())];
+        Stream { from, shapes, key: None, has_event_time: false, clock: None, has_changes: false, is_table: false }
+    }
 }
 
 #[derive(Clone)]

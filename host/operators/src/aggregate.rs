@@ -8,13 +8,13 @@ use penstock_state::{Mark, Progress, WindowOp, Windows};
 
 use crate::runner::Runner;
 use crate::step::{Details, Extra, Step};
-use crate::{Element, Failure, Moment};
+use crate::{Element, Failure, Moment, Reject};
 
 /// Planned operations are run once there are this many, so that a watermark that closes millions needs little memory.
 const PLAN_AHEAD: usize = 4096;
 
 pub struct Aggregate {
-    windows: Windows,
+    pub windows: Windows,
     processing_time: bool,
 }
 
@@ -81,23 +81,27 @@ impl Aggregate {
         elements: &[Element<'a>],
         planned: &mut Planned<'a>,
     ) -> Result<(), Failure> {
+        // The wall clock may have been set back since a checkpoint.
+        let now = moment.now.max(self.windows.watermark().saturating_add(1));
         let (mut late, mut rest) = (Vec::new(), elements);
         while !rest.is_empty() {
-            let mut state = runner.state.lock();
+            let (mut state, mut rejects) = (runner.state.lock(), Vec::new());
             while let Some((&element, after)) = rest.split_first().filter(|_| planned.len() < PLAN_AHEAD) {
-                let time = if self.processing_time { moment.now } else { element.item.meta.time };
+                rest = after;
+                let time = if self.processing_time { now } else { element.item.meta.time };
                 if let Err(error) = check_time(time) {
                     let cause = if time == NO_TIME { "it has no event time".to_owned() } else { error.to_string() };
                     let cause = format!("operator `{}` cannot put a record in a window: {cause}", runner.node().name);
-                    return Err(Failure::of_record(cause, &element.item.meta, &element.decoded.payload));
+                    rejects.push(Reject::of_record(cause, &element.item.meta, &element.decoded.payload));
+                    continue;
                 }
                 let plan = |op| planned.push(step(op, Some(element), &element.item.meta.order));
                 if !self.windows.add(element.key(), element.item.hash, time, &mut state.keys, plan) {
                     late.push(element);
                 }
-                rest = after;
             }
             drop(state);
+            rejects.into_iter().try_for_each(|reject| runner.reject(reject))?;
             if planned.len() >= PLAN_AHEAD {
                 self.flush(runner, moment, planned)?;
             }

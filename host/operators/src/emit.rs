@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use penstock_core::batch::{Batch, Encoding, Format, Keys, Meta, Origin, Payload, Span};
-use penstock_core::function::{Fault, OutputInfo};
+use penstock_core::function::{OutputInfo, Trap};
 use penstock_core::layout::Layout;
 use penstock_formats::check_time;
 use penstock_row::{Malformed, Reader, Write};
@@ -66,18 +66,13 @@ impl<'a> Collector<'a> {
 }
 
 #[cold]
-pub fn breach(cause: Malformed) -> Fault {
-    Fault::Trapped(format!("it broke the contract of `penstock:function`: {cause}"))
-}
-
-#[cold]
-fn refuse(event: usize, message: impl Into<String>) -> Fault {
-    Fault::Returned { event, message: message.into() }
+pub fn breach(cause: Malformed) -> Trap {
+    Trap(format!("it broke the contract of `penstock:function`: {cause}"))
 }
 
 /// Checks the next value of `frames`, and returns where it is.
 #[inline(always)]
-fn checked(frames: &[u8], rest: &mut Reader<'_>, layout: &Layout) -> Result<Span, Fault> {
+fn checked(frames: &[u8], rest: &mut Reader<'_>, layout: &Layout) -> Result<Span, Trap> {
     let start = frames.len() - rest.0.len();
     layout.check(rest).map_err(breach)?;
     Ok(Span::new(start, frames.len() - rest.0.len()))
@@ -97,7 +92,7 @@ impl Outlet {
         steps: &[Step<'a>],
         tick_origin: &'a Arc<Origin>,
         mut room: usize,
-    ) -> Result<Vec<Batch>, Fault> {
+    ) -> Result<Vec<Batch>, Trap> {
         let shared = Bytes::from(frames);
         let (frames, mut rest) = (&shared[..], Reader(&shared));
         let records = Vec::with_capacity(steps.len().min(frames.len() / 4));
@@ -114,7 +109,7 @@ impl Outlet {
             let mut time = cause.time;
             if self.is_timed {
                 time = rest.i64().map_err(breach)?;
-                check_time(time).map_err(|cause| refuse(event, format!("it set a wrong event time: {cause}")))?;
+                check_time(time).map_err(|cause| Trap(format!("it set a wrong event time: {cause}")))?;
             }
             let key = if let Some(layout) = &self.key { Some(checked(frames, &mut rest, layout)?) } else { None };
             if let Some((layout, encoding)) = &self.value {
@@ -123,10 +118,10 @@ impl Outlet {
                 collector.records.push(Meta { order: cause.order.child(child), time, span, ..*cause });
             } else {
                 let no_record =
-                    || refuse(event, "it emitted `Unchanged`, but a timer or window has no record to pass on");
+                    || Trap("it emitted `Unchanged`, but a timer or window has no record to pass on".to_owned());
                 collector
                     .pass(Meta { order: cause.order.child(child), time, ..*cause }, payload.ok_or_else(no_record)?);
-                let too_much = || Fault::Trapped("it went over its output limit (`limits.output`)".to_owned());
+                let too_much = || Trap("it went over its output limit (`limits.output`)".to_owned());
                 room = room.checked_sub((cause.span.end - cause.span.start) as usize).ok_or_else(too_much)?;
             }
             if let Some(key) = key {

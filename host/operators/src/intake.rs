@@ -3,20 +3,21 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use penstock_core::batch::{Batch, Meta, Payload, Span};
+use penstock_core::batch::{Batch, Change, Meta, Payload, Span};
 use penstock_core::keys::{KeyGroupTable, hash_key};
 use penstock_core::layout::Layout;
 use penstock_core::limits::KEY_BYTES;
-use penstock_core::plan::{FieldPath, Inlet, KeyFrom, Plan, Port, Route, View};
+use penstock_core::plan::{FieldPath, Inlet, KeyFrom, Port, Route, View};
 use penstock_core::text::size;
 use penstock_formats::{BadValue, Decoder, event_time};
 use penstock_row::wire::NO_TIME;
 use penstock_row::{Malformed, Reader, Type, Write};
 use penstock_state::{Mark, Progress};
 
-use crate::Failure;
 use crate::by_encoding::ByEncoding;
+use crate::load::Tally;
 use crate::parcel::{Decoded, Item, Parcel};
+use crate::{JobContext, Reject};
 
 /// A field of a view, as the values to skip before it.
 struct Locator {
@@ -49,7 +50,8 @@ impl Locator {
 }
 
 pub struct Intake {
-    operator: String,
+    job: Arc<JobContext>,
+    pub operator: usize,
     port: Port,
     route: Route,
     view: View,
@@ -57,7 +59,8 @@ pub struct Intake {
     time_field: Option<Locator>,
     decoders: ByEncoding<Vec<Decoder>>,
     subtasks: usize,
-    key_groups: KeyGroupTable,
+    pub key_groups: Arc<KeyGroupTable>,
+    tally: Tally,
     sender: usize,
     /// For rebalancing.
     turn: usize,
@@ -70,36 +73,59 @@ pub struct Taken {
     /// Each with the subtask that it is for.
     pub parcels: Vec<(usize, Parcel)>,
     pub marks: Vec<Mark>,
-    pub failure: Option<Failure>,
+    pub rejects: Vec<Reject>,
 }
 
-/// A batch on its way through the steps of an intake. A bad record is cut off, with all that follow it.
+/// A batch on its way through the steps of an intake. Each step takes out the records that it cannot read.
 struct Decoding {
     items: Vec<Item>,
-    bad: Option<(Meta, BadValue)>,
+    bad: Vec<(Meta, BadValue)>,
 }
 
 impl Decoding {
     #[inline(always)]
     fn each(&mut self, mut step: impl FnMut(&mut Item) -> Result<(), BadValue>) {
-        if let Some((index, cause)) =
-            self.items.iter_mut().enumerate().find_map(|(index, it)| Some((index, step(it).err()?)))
-        {
-            self.bad = Some((self.items[index].meta, cause));
-            self.items.truncate(index);
+        let mut failed = Vec::new();
+        for (index, item) in self.items.iter_mut().enumerate() {
+            if let Err(cause) = step(item) {
+                failed.push((index, cause));
+            }
         }
+        if !failed.is_empty() {
+            self.take_out(failed);
+        }
+    }
+
+    #[cold]
+    fn take_out(&mut self, failed: Vec<(usize, BadValue)>) {
+        let mut is_good = vec![true; self.items.len()];
+        for (index, cause) in failed {
+            let meta = self.items[index].meta;
+            self.bad.push((meta, cause));
+            is_good[index] = false;
+            // Left alone, the old row of an update would count as a delete.
+            if let [.., old] = &self.items[..index]
+                && (old.meta.change, meta.change, old.meta.order.seq + 1)
+                    == (Change::Retract, Change::Update, meta.order.seq)
+            {
+                is_good[index - 1] = false;
+            }
+        }
+        let mut is_good = is_good.into_iter();
+        self.items.retain(|_| is_good.next() == Some(true));
     }
 }
 
 impl Intake {
-    pub fn new(plan: &Plan, inlet: &Inlet, sender: usize) -> Intake {
+    pub fn new(job: &Arc<JobContext>, inlet: &Inlet, sender: usize, key_groups: Arc<KeyGroupTable>) -> Intake {
         let view = inlet.view.clone();
         let key_fields = match &view.key {
             Some(KeyFrom::Fields(paths)) => paths.iter().map(|path| Locator::new(&view, path)).collect(),
             _ => Vec::new(),
         };
         Intake {
-            operator: plan.operators[inlet.operator].name.clone(),
+            job: job.clone(),
+            operator: inlet.operator,
             port: inlet.port,
             route: inlet.route,
             key_fields,
@@ -110,32 +136,34 @@ impl Intake {
                 .map(|path| Locator::new(&view, path)),
             view,
             decoders: ByEncoding::new(),
-            subtasks: plan.parallelism,
-            key_groups: KeyGroupTable::even(plan.parallelism),
+            subtasks: job.plan.parallelism,
+            key_groups,
+            tally: Tally::default(),
             sender,
             turn: sender,
             latest_time: NO_TIME,
         }
     }
 
-    /// Stops at the first bad record.
     pub fn take(&mut self, batches: &[Arc<Batch>], marks: &[Mark]) -> Taken {
         let mut taken = Taken::default();
         let replaced = |mark: &Mark| self.view.time.is_some() && matches!(mark.progress, Progress::Watermark(_));
         taken.marks.extend(marks.iter().filter(|mark| !replaced(mark)));
         for batch in batches {
             let item = |meta: &Meta| Item { meta: *meta, row: meta.span, key: Span::default(), hash: 0 };
-            let mut decoding = Decoding { items: batch.records.iter().map(item).collect(), bad: None };
+            let mut decoding = Decoding { items: batch.records.iter().map(item).collect(), bad: Vec::new() };
+            let upstream_keys = batch.keys.iter().flat_map(|keys| &keys.spans);
+            decoding.items.iter_mut().zip(upstream_keys).for_each(|(item, key)| item.key = *key);
             let rows = self.decode(&batch.payload, &mut decoding);
-            self.find_times(&batch.payload, &rows, &mut decoding, &mut taken.marks);
             let keys = self.find_keys(batch, &rows, &mut decoding);
+            self.find_times(&batch.payload, &rows, &mut decoding, &mut taken.marks);
             let _credit = batch.payload.origin.credit.more(rows.len() + size_of_val(decoding.items.as_slice()));
             let decoded = Decoded { port: self.port, payload: batch.payload.clone(), rows, keys, _credit };
             self.share_out(Arc::new(decoded), decoding.items, &mut taken.parcels);
-            if let Some((meta, cause)) = decoding.bad {
-                let cause = format!("operator `{}` cannot read a record: {cause}", self.operator);
-                taken.failure = Some(Failure::of_record(cause, &meta, &batch.payload));
-                break;
+            for (meta, cause) in decoding.bad {
+                let name = &self.job.plan.operators[self.operator].name;
+                let reason = format!("operator `{name}` cannot read a record: {cause}");
+                taken.rejects.push(Reject::of_record(reason, &meta, &batch.payload));
             }
         }
         taken
@@ -151,7 +179,7 @@ impl Intake {
             }
             Ok(decoders) => decoders,
             Err(cause) => {
-                decoding.bad = decoding.items.drain(..).next().map(|first| (first.meta, cause));
+                decoding.each(|_| Err(BadValue::new(&cause)));
                 return Bytes::new();
             }
         };
@@ -191,10 +219,7 @@ impl Intake {
     fn find_keys(&self, batch: &Batch, rows: &Bytes, decoding: &mut Decoding) -> Bytes {
         let keys = match (&self.view.key, &self.key_fields[..], &batch.keys) {
             _ if self.route != Route::ByKey => return Bytes::new(),
-            (Some(KeyFrom::Upstream), _, Some(keys)) => {
-                decoding.items.iter_mut().zip(&keys.spans).for_each(|(item, key)| item.key = *key);
-                keys.bytes.clone()
-            }
+            (Some(KeyFrom::Upstream), _, Some(keys)) => keys.bytes.clone(),
             (_, [field], _) => {
                 let bytes = &rows[..];
                 decoding.each(|item| Ok(field.find(bytes, item.row).map(|key| item.key = key)?));
@@ -232,6 +257,7 @@ impl Intake {
             Route::Forward => vec![(self.sender, items)],
             Route::Broadcast => std::iter::repeat_n(items, subtasks).enumerate().collect(),
             Route::ByKey if subtasks > 1 => {
+                self.tally.count(items.iter().map(|item| item.hash), &self.job.loads[self.operator]);
                 let mut shares: Vec<_> =
                     (0..subtasks).map(|_| Vec::with_capacity(items.len() / subtasks * 9 / 8)).collect();
                 items.iter().for_each(|item| shares[self.key_groups.subtask(item.hash)].push(*item));

@@ -9,7 +9,7 @@ use penstock_core::plan::LookupOrder;
 use penstock_row::wire::{EventKind, NO_TIME};
 use penstock_state::{Mark, Progress};
 
-use crate::parcel::{Decoded, Item};
+use crate::pending::{Pending, Restored};
 use crate::pool::{Answer, Pool};
 use crate::runner::Runner;
 use crate::step::{Details, Extra, Step};
@@ -23,6 +23,10 @@ pub struct AsyncLookup {
     first_id: u64,
     /// The ids of elements that must leave one after another.
     chains: HashMap<Box<[u8]>, VecDeque<u64>>,
+    /// The last to have joined the queue.
+    pub watermark: i64,
+    /// What a checkpoint held, which is asked again in the first tick.
+    pub restored: Option<Restored>,
 }
 
 enum Entry {
@@ -30,18 +34,6 @@ enum Entry {
     /// It leaves only from the front, so it never overtakes an element.
     Progress(Progress),
     Gone,
-}
-
-struct Pending {
-    item: Item,
-    decoded: Arc<Decoded>,
-    answer: Option<Answer>,
-}
-
-impl Pending {
-    fn element(&self) -> Element<'_> {
-        Element { item: &self.item, decoded: &self.decoded }
-    }
 }
 
 /// What leaves in one tick. Elements are numbered afresh, from 1.
@@ -71,7 +63,19 @@ fn run_numbered<'a>(
 
 impl AsyncLookup {
     pub fn new(pool: Arc<Pool>, order: LookupOrder) -> AsyncLookup {
-        AsyncLookup { pool, order, queue: VecDeque::new(), first_id: 0, chains: HashMap::default() }
+        AsyncLookup {
+            pool,
+            order,
+            queue: VecDeque::new(),
+            first_id: 0,
+            chains: HashMap::default(),
+            watermark: NO_TIME,
+            restored: None,
+        }
+    }
+
+    pub fn pending_elements(&self) -> impl Iterator<Item = &Pending> {
+        self.queue.iter().filter_map(|entry| if let Entry::Pending(pending) = entry { Some(pending) } else { None })
     }
 
     /// Returns the marks that may now go on.
@@ -83,27 +87,10 @@ impl AsyncLookup {
         marks: &[Mark],
     ) -> Result<Vec<Mark>, Failure> {
         let mut answers = self.pool.take_answers();
-        run_numbered(runner, moment, elements.len(), |index| (elements[index], None))?;
-        let mut queries = vec![None; elements.len()];
-        for batch in runner.take_emitted(runner.node().function.outputs.len()) {
-            for meta in &batch.records {
-                let query = batch.payload.bytes.slice(meta.span.start as usize..meta.span.end as usize);
-                queries[meta.order.seq as usize - 1] = Some(query);
-            }
+        if let Some(Restored { parcels, marks }) = self.restored.take() {
+            self.admit(runner, moment, &Element::of(&parcels, false), &marks, &mut answers)?;
         }
-        let mut marks = marks.iter().peekable();
-        for (element, query) in elements.iter().zip(queries) {
-            while let Some(mark) = marks.next_if(|mark| mark.seq < element.seq()) {
-                self.queue.push_back(Entry::Progress(mark.progress));
-            }
-            let id = self.enqueue(*element);
-            match query {
-                Some(query) => self.pool.ask(id, query),
-                None => answers.push((id, Answer::NO_ROWS)),
-            }
-        }
-        self.queue.extend(marks.map(|mark| Entry::Progress(mark.progress)));
-
+        self.admit(runner, moment, elements, marks, &mut answers)?;
         let mut leaving = Leaving::default();
         self.release_marks(&mut leaving);
         answers.into_iter().for_each(|(id, answer)| self.settle(id, answer, &mut leaving));
@@ -114,6 +101,48 @@ impl AsyncLookup {
         Ok(marks)
     }
 
+    /// Asks for the elements, and queues them among the marks.
+    fn admit(
+        &mut self,
+        runner: &mut Runner,
+        moment: Moment<'_>,
+        elements: &[Element<'_>],
+        marks: &[Mark],
+        answers: &mut Vec<(u64, Answer)>,
+    ) -> Result<(), Failure> {
+        let earlier_rejects = runner.rejects.len();
+        run_numbered(runner, moment, elements.len(), |index| (elements[index], None))?;
+        // None for an element that has been rejected.
+        let mut queries = vec![Some(None); elements.len()];
+        for batch in runner.take_emitted(runner.node().function.outputs.len()) {
+            for meta in &batch.records {
+                let query = batch.payload.bytes.slice(meta.span.start as usize..meta.span.end as usize);
+                queries[meta.order.seq as usize - 1] = Some(Some(query));
+            }
+        }
+        runner.rejects[earlier_rejects..].iter().for_each(|reject| queries[reject.meta.order.seq as usize - 1] = None);
+        let mut marks = marks.iter().peekable();
+        for (element, query) in elements.iter().zip(queries).filter_map(|(element, query)| Some((element, query?))) {
+            while let Some(mark) = marks.next_if(|mark| mark.seq < element.seq()) {
+                self.enqueue_mark(mark);
+            }
+            let id = self.enqueue(*element, moment.tick);
+            match query {
+                Some(query) => self.pool.ask(id, query),
+                None => answers.push((id, Answer::NO_ROWS)),
+            }
+        }
+        marks.for_each(|mark| self.enqueue_mark(mark));
+        Ok(())
+    }
+
+    fn enqueue_mark(&mut self, mark: &Mark) {
+        if let Progress::Watermark(time) = mark.progress {
+            self.watermark = time;
+        }
+        self.queue.push_back(Entry::Progress(mark.progress));
+    }
+
     fn chain_of<'a>(&self, element: Element<'a>) -> Option<&'a [u8]> {
         match self.order {
             LookupOrder::Unordered => None,
@@ -122,12 +151,18 @@ impl AsyncLookup {
         }
     }
 
-    fn enqueue(&mut self, element: Element<'_>) -> u64 {
+    fn enqueue(&mut self, element: Element<'_>, tick: u64) -> u64 {
         let id = self.first_id + self.queue.len() as u64;
         if let Some(chain) = self.chain_of(element) {
             self.chains.entry(chain.into()).or_default().push_back(id);
         }
-        let pending = Pending { item: *element.item, decoded: element.decoded.clone(), answer: None };
+        let pending = Pending {
+            item: *element.item,
+            decoded: element.decoded.clone(),
+            answer: None,
+            tick,
+            watermark: self.watermark,
+        };
         self.queue.push_back(Entry::Pending(pending));
         id
     }

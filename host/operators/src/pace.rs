@@ -27,9 +27,9 @@ impl Pace {
             if handled >= self.limit || strain > 0.125 { grown.min(within_limits) } else { grown }.clamp(1, Pace::MOST);
     }
 
-    /// The next call stops before the event that returned an error.
-    pub fn stop_before(&mut self, event: usize) {
-        self.limit = event;
+    /// The event that trapped has been found, so the rest need not go one at a time.
+    pub fn found(&mut self) {
+        (self.suspects, self.limit) = (0, 8);
     }
 
     pub fn trapped(&mut self, events: usize) {

@@ -1,5 +1,6 @@
 //! Functions of elements, broadcast changes and timers.
 
+use penstock_core::cells::{EVENT_TIMER, PROCESSING_TIMER};
 use penstock_core::order::Order;
 use penstock_row::wire::{EventKind, NO_TIME};
 use penstock_state::{KeyedStore, Mark, Progress, Timer, Timers};
@@ -10,9 +11,9 @@ use crate::step::{Details, Extra, Step};
 use crate::{Element, Failure, Moment};
 
 pub struct Process {
-    event_timers: Timers,
-    processing_timers: Timers,
-    watermark: i64,
+    pub event_timers: Timers,
+    pub processing_timers: Timers,
+    pub watermark: i64,
 }
 
 fn timer_of(step: &Step<'_>) -> Option<Timer> {
@@ -22,7 +23,11 @@ fn timer_of(step: &Step<'_>) -> Option<Timer> {
 
 impl Process {
     pub fn new() -> Process {
-        Process { event_timers: Timers::default(), processing_timers: Timers::default(), watermark: NO_TIME }
+        Process {
+            event_timers: Timers::new(EVENT_TIMER),
+            processing_timers: Timers::new(PROCESSING_TIMER),
+            watermark: NO_TIME,
+        }
     }
 
     pub fn wake_at(&self) -> Option<i64> {
@@ -46,7 +51,9 @@ impl Process {
             let last = |phase| Order::of_trigger(Order::LAST_SEQ, phase, i64::MAX, 0);
             self.fire_due(runner, moment, EventKind::EventTimer, last(phase + 1))?;
             self.fire_due(runner, moment, EventKind::ProcessingTimer, last(phase + 2))?;
-            runner.metrics().unfired_timers.add((self.event_timers.held() + self.processing_timers.held()) as u64);
+            let keys = &mut runner.state.lock().keys;
+            let unfired = self.event_timers.drop_held(keys) + self.processing_timers.drop_held(keys);
+            runner.metrics().unfired_timers.add(unfired as u64);
         }
         Ok(())
     }
@@ -133,6 +140,9 @@ impl Process {
         let (handled, unhandled) = steps.split_at(done.handled);
         for (step, timer) in unhandled.iter().filter_map(|step| Some((step, timer_of(step)?))) {
             self.timers(step.kind == EventKind::ProcessingTimer).put_back(timer);
+        }
+        for (step, timer) in handled.iter().filter_map(|step| Some((step, timer_of(step)?))) {
+            self.timers(step.kind == EventKind::ProcessingTimer).fired(timer, keys);
         }
         for change in &done.timers {
             let step = &handled[change.event];

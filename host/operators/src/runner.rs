@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use penstock_core::batch::Batch;
-use penstock_core::function::{Call, Effects, Fault, Instance, Launch, Role, TimerChange};
+use penstock_core::cells::Journal;
+use penstock_core::function::{Call, Effects, Instance, Launch, Role, TimerChange, Trap};
 use penstock_core::metrics::OperatorMetrics;
 use penstock_core::plan::OperatorNode;
 use penstock_core::text::{excerpt, printable};
@@ -17,7 +18,7 @@ use penstock_state::{KeyedStore, State};
 use crate::emit::{Collector, breach};
 use crate::pace::Pace;
 use crate::step::{Extra, Step};
-use crate::{Element, Failure, JobContext, Moment};
+use crate::{Element, Failure, JobContext, Moment, Reject};
 
 /// A call takes no more steps once it has this many bytes.
 const CALL_BYTES: usize = 1 << 20;
@@ -30,6 +31,8 @@ pub struct Runner {
     pub pace: Pace,
     /// This tick's records, by output.
     pub emitted: Vec<Vec<Batch>>,
+    /// This tick's dead letters.
+    pub rejects: Vec<Reject>,
     pub input_ended: bool,
     subtask: usize,
     has_event_time: bool,
@@ -40,7 +43,7 @@ pub struct Runner {
 /// What is left for the caller to do after a call.
 #[derive(Default)]
 pub struct Done {
-    /// May be 0. The steps after these must be planned again, since their keys may have been forgotten.
+    /// Rejected steps count. May be 0. The steps after these must be planned again, since their keys may have been forgotten.
     pub handled: usize,
     /// Each holds a pin on its key.
     pub timers: Vec<TimerChange>,
@@ -55,11 +58,15 @@ impl Runner {
     pub fn new(job: Arc<JobContext>, operator: usize, subtask: usize) -> Runner {
         let node = &job.plan.operators[operator];
         let has_event_time = job.plan.inlets(operator).any(|(_, inlet)| inlet.in_watermark);
+        let journals = [true, subtask == 0].map(|is_its_own| Journal::new(job.is_checkpointed && is_its_own));
+        let [keyed, broadcast] = journals;
+        let state = State::new(&node.function.states, &job.memory, keyed, broadcast);
         Runner {
             operator,
-            state: Arc::new(Mutex::new(State::new(&node.function.states))),
+            state: Arc::new(Mutex::new(state)),
             pace: Pace::new(),
             emitted: (0..node.outputs.len().max(job.outlets[operator].len())).map(|_| Vec::new()).collect(),
+            rejects: Vec::new(),
             input_ended: false,
             subtask,
             has_event_time,
@@ -111,22 +118,45 @@ impl Runner {
         let steps = &steps[..self.pack(moment, steps)];
         // Every subtask handles a broadcast change, and what comes of it must appear once.
         let is_echo = steps[0].kind == EventKind::Broadcast && self.subtask != 0;
+        self.check_disk()?;
         let outcome = instance.process(&mut self.call).and_then(|effects| self.accept(moment, effects, steps, is_echo));
         let logs = instance.take_logs();
-        if !matches!(outcome, Err(Fault::Trapped(_))) {
-            self.instance = Some(instance);
-        }
-        let result = match outcome {
-            Ok(done) => Ok(done),
-            Err(fault) => self.recover(fault, steps, is_fresh).map(|()| Done::default()),
-        };
+        self.instance = outcome.is_ok().then_some(instance);
+        let (done, rejects) = outcome.unwrap_or_else(|trap| self.recover(trap, steps, is_fresh));
         // A call that will be made again would log twice.
-        if !is_echo && !matches!(result, Ok(Done { handled: 0, .. })) {
+        if !is_echo && done.handled > 0 {
             for (level, message) in logs {
                 (self.job.log)(level, &format!("{}[{}]: {}", self.node().name, self.subtask, tidy(&message)));
             }
         }
-        result
+        for reject in rejects {
+            if steps[0].kind == EventKind::Broadcast {
+                let digest = &mut self.state.lock().broadcast_digest;
+                *digest = digest.rotate_left(1).wrapping_add(reject.meta.order.seq.into());
+            }
+            if !is_echo || !self.node().dead_letters {
+                self.reject(reject)?;
+            }
+        }
+        Ok(done)
+    }
+
+    pub fn reject(&mut self, reject: Reject) -> Result<(), Failure> {
+        if !self.node().dead_letters {
+            return Err(reject.into_failure());
+        }
+        self.rejects.push(reject);
+        Ok(())
+    }
+
+    /// A fault of the disk is no record's, so it is never a dead letter.
+    pub fn check_disk(&self) -> Result<(), Failure> {
+        let failed = |error| Failure { seq: 0, message: format!("operator `{}` failed: {error:#}", self.node().name) };
+        match self.state.lock().take_spills().map_err(failed)? {
+            0 => {}
+            spills => self.metrics().keys_spilled.add(spills),
+        }
+        Ok(())
     }
 
     fn launch(&self) -> Result<Box<dyn Instance>, String> {
@@ -165,8 +195,8 @@ impl Runner {
         effects: Effects,
         steps: &[Step<'_>],
         is_echo: bool,
-    ) -> Result<Done, Fault> {
-        let Effects { handled, outputs, writes, timers, counts, visit, strain } = effects;
+    ) -> Result<(Done, Vec<Reject>), Trap> {
+        let Effects { handled, outputs, writes, timers, counts, visit, errors, strain } = effects;
         let (job, offered) = (self.job.clone(), steps.len());
         let (node, outlets) = (&job.plan.operators[self.operator], &job.outlets[self.operator]);
         let steps = steps.get(..handled).filter(|steps| !steps.is_empty());
@@ -175,10 +205,14 @@ impl Runner {
             return Err(breach(Malformed(&"its outputs or counters are not those that it declared")));
         }
         if visit && (steps[0].kind != EventKind::Broadcast || node.function.key.is_none()) {
-            let message =
-                "it asked to visit its keys, which only the broadcast side of a keyed function can".to_owned();
-            return Err(Fault::Returned { event: handled - 1, message });
+            return Err(Trap(
+                "it asked to visit its keys, which only the broadcast side of a keyed function can".to_owned(),
+            ));
         }
+        if !errors.is_sorted_by(|a, b| a.0 < b.0) || errors.last().is_some_and(|(event, _)| *event >= handled) {
+            return Err(breach(Malformed(&"an error names the wrong event")));
+        }
+        let rejects = errors.iter().map(|(event, message)| self.blame(&steps[*event], message)).collect();
         timers.iter().try_for_each(|timer| self.check_timer(timer, steps))?;
         let read = outlets.iter().zip(outputs);
         let read = read.map(|(outlet, frames)| outlet.read(frames, steps, moment.origin, node.limits.output_bytes));
@@ -193,56 +227,54 @@ impl Runner {
             self.metrics().counters.iter().zip(counts).for_each(|(counter, count)| counter.add(count));
         }
         self.pace.succeeded(handled, offered, strain);
-        Ok(Done { handled, timers, visit })
+        Ok((Done { handled, timers, visit }, rejects))
     }
 
-    fn check_timer(&self, timer: &TimerChange, steps: &[Step<'_>]) -> Result<(), Fault> {
+    fn check_timer(&self, timer: &TimerChange, steps: &[Step<'_>]) -> Result<(), Trap> {
         if self.node().function.role != Role::Process || steps.get(timer.event).is_none_or(|step| step.key.is_none()) {
             return Err(breach(Malformed(&"a timer belongs to no keyed event")));
         }
         if !timer.processing_time && !timer.delete && !self.has_event_time {
             let message =
                 "it set an event-time timer, but its input has no event time; give the source an `event_time`";
-            return Err(Fault::Returned { event: timer.event, message: message.to_owned() });
+            return Err(Trap(message.to_owned()));
         }
         Ok(())
     }
 
-    /// Undoes a call. It is a failure once the fault is known to be the first step's.
+    /// Undoes a call. Earlier events may have worn the instance out, so a step is blamed only if it traps a fresh one
+    /// alone.
     #[cold]
-    fn recover(&mut self, fault: Fault, steps: &[Step<'_>], is_fresh: bool) -> Result<(), Failure> {
-        let cause = match fault {
-            Fault::Returned { event, .. } if (1..steps.len()).contains(&event) => {
-                self.pace.stop_before(event);
-                None
-            }
-            Fault::Returned { message, .. } => Some(message),
-            // Earlier events may have worn the instance out, so a step is blamed only if it traps a fresh one alone.
-            Fault::Trapped(cause) => {
-                self.pace.trapped(steps.len());
-                (is_fresh && steps.len() == 1).then_some(cause)
-            }
-        };
-        let failure = cause.map(|cause| self.blame(&steps[0], &cause));
+    fn recover(&mut self, Trap(cause): Trap, steps: &[Step<'_>], is_fresh: bool) -> (Done, Vec<Reject>) {
+        let rejects = Vec::from_iter((is_fresh && steps.len() == 1).then(|| self.blame(&steps[0], &cause)));
+        if rejects.is_empty() {
+            self.pace.trapped(steps.len())
+        } else {
+            self.pace.found()
+        }
         self.state.lock().roll_back();
-        failure.map_or(Ok(()), Err)
+        (Done { handled: rejects.len(), ..Done::default() }, rejects)
     }
 
-    fn blame(&self, step: &Step<'_>, cause: &str) -> Failure {
-        let node = self.node();
-        let cause = format!("operator `{}` failed: {}", node.name, tidy(cause));
-        if let (meta, Some(payload)) = step.source() {
-            return Failure::of_record(cause, meta, payload);
+    #[cold]
+    fn blame(&self, step: &Step<'_>, cause: &str) -> Reject {
+        let (reason, (meta, payload)) =
+            (format!("operator `{}` failed: {}", self.node().name, tidy(cause)), step.source());
+        if let Some(payload) = payload {
+            return Reject::of_record(reason, meta, payload);
         }
-        let state = self.state.lock();
-        let key = step.key.zip(node.key.as_ref()).and_then(|(key, ty)| {
-            row_to_json(Reader(state.keys.key(key)).value(ty).ok()?, ty).ok().map(|json| excerpt(json.as_bytes()))
-        });
+        let key = step.key.and_then(|key| self.show_key(self.state.lock().keys.key(key)));
         let what = match step.details().extra {
             Extra::Bounds(start, end) => format!("the window from {} to {}", format_time(start), format_time(end)),
             _ => format!("the timer for {}", format_time(step.order().due)),
         };
-        Failure { seq: step.order().seq, message: format!("{cause}\n  in {what}, of key {}", key.unwrap_or_default()) }
+        Reject::of_trigger(reason, meta, format!("{what}, of key {}", key.unwrap_or_default()))
+    }
+
+    /// As JSON. Bytes may follow the key.
+    pub fn show_key(&self, key: &[u8]) -> Option<String> {
+        let ty = self.node().key.as_ref()?;
+        row_to_json(Reader(key).value(ty).ok()?, ty).ok().map(|json| excerpt(json.as_bytes()))
     }
 
     /// Counts late elements and, if the operator has a `late` output, sends them to it.

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use penstock_core::batch::{Batch, Change, Meta, Origin, Payload};
+use penstock_core::batch::{Batch, Change, Format, Meta, Origin, Payload};
 use penstock_core::connector::Chunk;
 use penstock_core::plan::SourceNode;
 use penstock_core::text::excerpt;
-use penstock_formats::{BadValue, Decoder, split_records};
+use penstock_formats::{BadValue, Decoder, split_records, utf8};
 use penstock_row::{Field, Reader, Type};
 
-use crate::Failure;
+use crate::Reject;
 use crate::by_encoding::ByEncoding;
 
 pub struct ChunkSplitter {
@@ -33,30 +33,31 @@ impl ChunkSplitter {
         ChunkSplitter { name: node.name.clone(), change_field: node.change_field.clone(), decoders: ByEncoding::new() }
     }
 
-    /// Returns the records before the first bad one, and that one's failure.
-    pub fn split(&mut self, chunk: Chunk, origin: &Arc<Origin>) -> (Batch, Option<Failure>) {
-        let (mut records, not_text) = split_records(&chunk.bytes, &chunk.encoding.format);
+    /// Returns the good records, and the bad ones.
+    pub fn split(&mut self, chunk: Chunk, origin: &Arc<Origin>) -> (Batch, Vec<Reject>) {
+        let mut records = split_records(&chunk.bytes, &chunk.encoding.format);
         let payload = Arc::new(Payload { origin: origin.clone(), encoding: chunk.encoding, bytes: chunk.bytes.into() });
         records.iter_mut().zip(chunk.changes).for_each(|(record, change)| record.change = change);
-        let bad = self.read_changes(&mut records, &payload).err();
-        let bad = bad.or(not_text.map(|meta| (meta, BadValue::new("the text is not UTF-8; save the file as UTF-8"))));
-        let failure = bad.map(|(meta, cause)| {
-            records.retain(|record| record.order < meta.order);
-            Failure::of_record(format!("source `{}` has a bad record: {cause}", self.name), &meta, &payload)
-        });
-        (Batch { payload, records, keys: None }, failure)
+        // Plain text is checked by what reads it, since a function may want its bytes.
+        let is_sound = payload.encoding.format == Format::Text || utf8(&payload.bytes).is_ok();
+        let mut rejects = Vec::new();
+        if !is_sound || self.change_field.is_some() {
+            records.retain_mut(|record| {
+                let reason =
+                    self.check(record, &payload).map_err(|it| format!("source `{}` has a bad record: {it}", self.name));
+                reason.map_err(|reason| rejects.push(Reject::of_record(reason, record, &payload))).is_ok()
+            });
+        }
+        (Batch { payload, records, keys: None }, rejects)
     }
 
-    fn read_changes(&mut self, records: &mut [Meta], payload: &Payload) -> Result<(), (Meta, BadValue)> {
-        let Some(field) = &self.change_field else { return Ok(()) };
-        let (ty, mut row) = (Type::Record(vec![Field::new(field, Type::String)]), Vec::new());
-        let mut read = |record: &[u8]| {
-            row.clear();
-            self.decoders.get(&payload.encoding, || Decoder::new(&payload.encoding, &ty))?.decode(record, &mut row)?;
-            change_named(Reader(&row).blob()?).map_err(|error| error.within(field))
-        };
-        for record in records {
-            record.change = read(record.span.of(&payload.bytes)).map_err(|error| (*record, error))?;
+    /// Also reads what kind of change the record is.
+    fn check(&mut self, record: &mut Meta, payload: &Payload) -> Result<(), BadValue> {
+        let (bytes, mut row) = (utf8(record.span.of(&payload.bytes))?.as_bytes(), Vec::new());
+        if let Some(field) = &self.change_field {
+            let make = || Decoder::new(&payload.encoding, &Type::Record(vec![Field::new(field, Type::String)]));
+            self.decoders.get(&payload.encoding, make)?.decode(bytes, &mut row)?;
+            record.change = change_named(Reader(&row).blob()?).map_err(|error| error.within(field))?;
         }
         Ok(())
     }

@@ -1,5 +1,7 @@
 //! One event for a function, with all that the host needs to deal with what comes of it.
 
+use std::sync::Arc;
+
 use penstock_core::batch::{Meta, Payload};
 use penstock_core::order::Order;
 use penstock_row::wire::{ABSENT, Event, EventKind};
@@ -66,10 +68,10 @@ impl<'a> Step<'a> {
 
     /// What the step's output inherits, and the bytes of the record behind it if there is one.
     #[inline(always)]
-    pub fn source(&self) -> (&Meta, Option<&'a Payload>) {
+    pub fn source(&self) -> (&Meta, Option<&'a Arc<Payload>>) {
         match &self.cause {
             Cause::Element(element) => (&element.item.meta, Some(&element.decoded.payload)),
-            Cause::Other(details) => (&details.meta, details.element.map(|element| &*element.decoded.payload)),
+            Cause::Other(details) => (&details.meta, details.element.map(|element| &element.decoded.payload)),
         }
     }
 

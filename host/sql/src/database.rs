@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use penstock_core::connector::Url;
+use penstock_core::recovery::Passing;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteConnection};
 use sqlx::{Column, Connection, Executor, SqlStr, Statement};
 
@@ -19,10 +20,10 @@ pub struct Shape {
     pub columns: Vec<String>,
 }
 
-/// The database's own words, without the driver's.
+/// The database's own words, without the driver's. A query that has passed its check fails only by some change outside.
 pub fn plain(error: sqlx::Error) -> anyhow::Error {
     match error {
-        sqlx::Error::Database(error) => anyhow!("{}", error.message()),
+        sqlx::Error::Database(error) => Passing(error.message().to_owned()).into(),
         other => other.into(),
     }
 }

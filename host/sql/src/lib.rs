@@ -1,5 +1,6 @@
 //! Table sources and lookups for SQLite. This is the only crate that knows sqlx.
 
+mod changes;
 mod database;
 mod lookup;
 mod source;

@@ -7,27 +7,26 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use foldhash::HashMap;
 use futures_util::TryStreamExt;
-use penstock_core::batch::{Change, Encoding, Format};
-use penstock_core::connector::{BadSetting, Chunk, FileFormat, Source, SourceEvent, SourceInfo, SourceSpec};
+use penstock_core::batch::{Encoding, Format};
+use penstock_core::connector::{BadSetting, FileFormat, Source, SourceEvent, SourceInfo, SourceSpec, SourceStart};
 use penstock_core::text::{find_column, suggestion};
 use sqlx::{AssertSqlSafe, Row, SqlSafeStr, SqlStr, SqliteConnection};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
+use crate::changes::{Outgoing, Rows};
 use crate::database::{Database, plain, shape};
 use crate::values::write_line;
 
 const POLL_EVERY: Duration = Duration::from_secs(1);
 const LOCK_WAIT: Duration = Duration::from_secs(60);
-const SNAPSHOT_CHUNK_BYTES: usize = 64 << 10;
-/// The changes that one poll finds arrive together, up to this size.
-const CHANGES_CHUNK_BYTES: usize = 16 << 20;
 
 #[derive(Clone)]
 struct Table {
     database: Database,
     query: SqlStr,
     key_columns: Vec<usize>,
+    key_is_unique: bool,
     poll_every: Option<Duration>,
     place: Arc<str>,
     encoding: Arc<Encoding>,
@@ -37,10 +36,10 @@ pub fn source(spec: SourceSpec, runtime: &Handle) -> Result<SourceInfo, BadSetti
     let database = Database::at(&spec.url).map_err(|error| BadSetting::new("url", error))?;
     let (table, columns) = runtime.block_on(inspect(database, spec))?;
     let (follows, paths, runtime) = (table.poll_every.is_some(), vec![table.database.path.clone()], runtime.clone());
-    let open = move || {
+    let open = move |start| {
         let ((events, received), table) = (mpsc::channel(2), table.clone());
         runtime.spawn(async move {
-            let last = table.read(&events).await.map(|()| SourceEvent::Ended);
+            let last = table.read(&events, start).await.map(|()| SourceEvent::Ended);
             _ = events.send(last).await;
         });
         Ok(Box::new(Events(received)) as Box<dyn Source>)
@@ -50,6 +49,8 @@ pub fn source(spec: SourceSpec, runtime: &Handle) -> Result<SourceInfo, BadSetti
         file_format: FileFormat::Json,
         columns: Some(columns),
         is_endless: follows,
+        follows,
+        can_replay: true,
         is_table: true,
         has_changes: follows,
         paths,
@@ -92,6 +93,7 @@ async fn inspect(database: Database, spec: SourceSpec) -> Result<(Table, Vec<Str
         find_column(&shape.columns, name).ok_or_else(missing)
     };
     let table = Table {
+        key_is_unique: spec.primary_key.is_none() && !own_key.is_empty(),
         key_columns: spec.primary_key.unwrap_or(own_key).iter().map(column).collect::<Result<_, _>>()?,
         poll_every: (spec.follow == Some(true)).then_some(spec.poll_every.unwrap_or(POLL_EVERY)),
         place: format!("{}, {place}", database.path.display()).into(),
@@ -110,109 +112,58 @@ impl Source for Events {
     }
 }
 
-/// Each row's number and line, under its key and how many rows before it had that key.
-type Rows = HashMap<(Vec<u8>, u32), (u64, Box<[u8]>)>;
-
-/// Gathers lines into chunks.
-struct Outgoing<'a> {
-    table: &'a Table,
-    events: &'a mpsc::Sender<Result<SourceEvent>>,
-    place: Arc<str>,
-    bytes: Vec<u8>,
-    changes: Vec<Change>,
-    sent: u64,
-}
-
-impl Outgoing<'_> {
-    fn push(&mut self, change: Change, line: &[u8]) {
-        self.bytes.extend_from_slice(line);
-        self.changes.push(change);
-    }
-
-    async fn send(&self, event: SourceEvent) -> Result<()> {
-        self.events.send(Ok(event)).await.map_err(|_| anyhow!("the job has stopped"))
-    }
-
-    async fn flush_above(&mut self, bytes: usize) -> Result<()> {
-        if self.bytes.len() <= bytes {
-            return Ok(());
-        }
-        let (bytes, changes, first_line) = (mem::take(&mut self.bytes), mem::take(&mut self.changes), self.sent + 1);
-        self.sent += changes.len() as u64;
-        let (encoding, place) = (self.table.encoding.clone(), self.place.clone());
-        let chunk = Chunk { bytes, encoding, place, first_line, changes, holds_watermark: false, progress: None };
-        self.send(SourceEvent::Chunk(chunk)).await
-    }
-
-    /// Deletes go first, so that a row which takes another's place is not removed with it.
-    async fn send_changes(&mut self, before: &Rows, after: &Rows) -> Result<()> {
-        let mut deleted: Vec<_> =
-            before.iter().filter(|(key, _)| !after.contains_key(*key)).map(|(_, row)| row).collect();
-        deleted.sort_unstable();
-        for (_, line) in deleted {
-            self.push(Change::Delete, line);
-            self.flush_above(CHANGES_CHUNK_BYTES).await?;
-        }
-        let with_old = after.iter().map(|(key, (number, line))| (number, line, before.get(key).map(|(_, old)| old)));
-        let mut changed: Vec<_> = with_old.filter(|(_, line, old)| *old != Some(*line)).collect();
-        changed.sort_unstable();
-        for (_, line, old) in changed {
-            old.inspect(|old| self.push(Change::Retract, old));
-            self.push(if old.is_some() { Change::Update } else { Change::Insert }, line);
-            self.flush_above(CHANGES_CHUNK_BYTES).await?;
-        }
-        self.flush_above(0).await
-    }
-}
-
 async fn data_version(connection: &mut SqliteConnection) -> Result<i64> {
     sqlx::query_scalar("PRAGMA data_version").fetch_one(connection).await.map_err(plain)
 }
 
 impl Table {
-    async fn read(&self, events: &mpsc::Sender<Result<SourceEvent>>) -> Result<()> {
+    async fn read(&self, events: &mpsc::Sender<Result<SourceEvent>>, start: SourceStart) -> Result<()> {
         let connection = &mut self.database.connect(LOCK_WAIT).await?;
-        let mut out =
-            Outgoing { table: self, events, place: self.place.clone(), bytes: vec![], changes: vec![], sent: 0 };
+        let mut out = Outgoing::new(events, self.place.clone(), self.encoding.clone(), &start);
         let mut version = data_version(connection).await?;
-        let mut rows = self.scan(connection, Some(&mut out)).await?;
-        out.flush_above(0).await?;
+        let sent: Rows = start.remembered.into_iter().map(|(name, line)| (name, (0, line.into()))).collect();
+        let mut rows = self.scan(connection, &mut out, sent.is_empty()).await?;
+        if !sent.is_empty() {
+            out.send_changes(&{ sent }, &rows).await?;
+        }
+        out.flush().await?;
         let Some(poll_every) = self.poll_every else { return Ok(()) };
         out.send(SourceEvent::Loaded).await?;
-        (out.place, out.sent) = (format!("{} change", self.place).into(), 0);
+        out.count_changes();
         loop {
             out.send(SourceEvent::CaughtUp).await?;
             tokio::time::sleep(poll_every).await;
             let now = data_version(connection).await?;
             if mem::replace(&mut version, now) != now {
-                let before = mem::replace(&mut rows, self.scan(connection, None).await?);
+                let before = mem::replace(&mut rows, self.scan(connection, &mut out, false).await?);
                 out.send_changes(&before, &rows).await?;
             }
         }
     }
 
-    /// Returns the rows if they will be needed for the next poll.
-    async fn scan(&self, connection: &mut SqliteConnection, mut snapshot: Option<&mut Outgoing<'_>>) -> Result<Rows> {
+    /// A snapshot's rows are sent as they come. Returns the rows if they will be needed.
+    async fn scan(&self, connection: &mut SqliteConnection, out: &mut Outgoing<'_>, is_snapshot: bool) -> Result<Rows> {
+        let keeps = !is_snapshot || self.poll_every.is_some() || (out.remembers && !self.key_is_unique);
         let (mut kept, mut repeats, mut line) = (Rows::default(), HashMap::<Vec<u8>, u32>::default(), Vec::new());
         let mut rows = sqlx::query(self.query.clone()).fetch(connection);
         for number in 1.. {
             let Some(row) = rows.try_next().await.map_err(plain)? else { break };
             line.clear();
             write_line(&row, 0..row.len(), &mut line).with_context(|| format!("{} {number}", self.place))?;
-            if self.poll_every.is_some() {
-                let mut key = (Vec::new(), 0);
-                match &self.key_columns[..] {
-                    [] => key.0.clone_from(&line),
-                    columns => write_line(&row, columns.iter().copied(), &mut key.0)?,
-                }
-                if kept.contains_key(&key) {
-                    key.1 = *repeats.entry(key.0.clone()).and_modify(|count| *count += 1).or_insert(1);
-                }
-                kept.insert(key, (number, line.as_slice().into()));
+            let mut name = Vec::new();
+            match &self.key_columns[..] {
+                _ if !keeps && !out.remembers => {}
+                [] => name.clone_from(&line),
+                columns => write_line(&row, columns.iter().copied(), &mut name)?,
             }
-            if let Some(out) = &mut snapshot {
-                out.push(Change::Insert, &line);
-                out.flush_above(SNAPSHOT_CHUNK_BYTES).await?;
+            if kept.contains_key(&name) {
+                name.extend(repeats.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1).to_le_bytes());
+            }
+            if is_snapshot {
+                out.send_row(&name, &line).await?;
+            }
+            if keeps {
+                kept.insert(name, (number, line.as_slice().into()));
             }
         }
         Ok(kept)

@@ -2,69 +2,137 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use penstock_core::cells::{Cell, NEVER};
+use penstock_core::keys::hash_key;
 use penstock_row::Write;
 
-/// The expiry of what has no TTL.
-pub const NEVER: i64 = i64::MAX;
+/// What a map spends on an entry, beside its bytes.
+const MAP_ENTRY_BYTES: usize = 96;
 
 pub enum Collection {
     List(List),
     Map(Map),
 }
 
+/// Whose a collection is.
+#[derive(Clone, Copy)]
+pub struct Home<'a> {
+    /// With its hash. Broadcast state has none.
+    pub key: Option<(&'a [u8], u32)>,
+    pub state: u16,
+}
+
+impl<'a> Home<'a> {
+    pub fn cell(self, item: &'a [u8], value: Option<&'a [u8]>, expiry: i64) -> Cell<'a> {
+        let (key, hash) = self.key.unwrap_or_else(|| (&[], hash_key(item)));
+        Cell { item, expiry, ..Cell::new(hash, key, self.state, value) }
+    }
+}
+
 impl Collection {
     pub fn is_empty(&self) -> bool {
         match self {
-            Collection::List(list) => list.count == 0,
+            Collection::List(list) => list.sizes.is_empty(),
             Collection::Map(map) => map.entries.is_empty(),
         }
     }
 
-    pub fn expire(&mut self, now: i64) {
+    /// Empties it, and returns what it was.
+    pub fn take(&mut self) -> Collection {
         match self {
-            Collection::List(list) => list.expire(now),
-            Collection::Map(map) => map.expire(now),
+            Collection::List(list) => Collection::List(std::mem::take(list)),
+            Collection::Map(map) => Collection::Map(std::mem::take(map)),
+        }
+    }
+
+    /// About the memory that it holds.
+    pub fn weight(&self) -> usize {
+        match self {
+            Collection::List(list) => list.bytes.capacity() + 4 * list.sizes.capacity() + 8 * list.expiries.capacity(),
+            Collection::Map(map) => map.bytes + (map.entries.len() + map.expiries.len()) * MAP_ENTRY_BYTES,
+        }
+    }
+
+    pub fn cells(&self, home: Home<'_>, mut each: impl FnMut(Cell<'_>)) {
+        match self {
+            Collection::List(list) => {
+                let mut rest = &list.bytes[list.start..];
+                for (offset, size) in list.sizes.iter().enumerate() {
+                    let (index, expiry) = (list.first + offset as u64, list.expiries.get(offset).unwrap_or(&NEVER));
+                    each(home.cell(&index.to_be_bytes(), rest.split_off(..*size as usize), *expiry));
+                }
+            }
+            Collection::Map(map) => {
+                map.entries.iter().for_each(|(key, (value, expiry))| each(home.cell(key, Some(value), *expiry)))
+            }
+        }
+    }
+
+    /// Takes what `cells` gave, in that order.
+    pub fn load(&mut self, cell: Cell<'_>) {
+        let value = cell.value.unwrap_or_default();
+        match self {
+            Collection::List(list) => {
+                if list.sizes.is_empty() {
+                    list.first = cell.item.try_into().map_or(0, u64::from_be_bytes);
+                }
+                list.push(value, cell.expiry);
+            }
+            Collection::Map(map) => _ = map.replace(cell.item, Some((value.into(), cell.expiry))),
+        }
+    }
+
+    /// `gone` gets the name of each item that has expired.
+    pub fn expire(&mut self, now: i64, gone: impl FnMut(&[u8])) {
+        match self {
+            Collection::List(list) => list.expire(now, gone),
+            Collection::Map(map) => map.expire(now, gone),
         }
     }
 }
 
 #[derive(Default)]
 pub struct List {
-    bytes: VecDeque<u8>,
-    count: u32,
-    /// The expiry and size of each item, where there is a TTL.
-    lives: VecDeque<(i64, usize)>,
+    /// The items are those from `start` on.
+    bytes: Vec<u8>,
+    start: usize,
+    /// The index of the first item, which rises as items expire.
+    first: u64,
+    sizes: VecDeque<u32>,
+    /// Empty where there is no TTL.
+    expiries: VecDeque<i64>,
 }
 
 impl List {
     pub fn count(&self) -> u32 {
-        self.count
+        self.sizes.len() as u32
     }
 
-    pub fn push(&mut self, item: &[u8], expiry: i64) {
-        self.bytes.extend(item);
-        self.count += 1;
-        if expiry != NEVER {
-            self.lives.push_back((expiry, item.len()));
-        }
+    /// Returns the item's index.
+    pub fn push(&mut self, item: &[u8], expiry: i64) -> u64 {
+        self.bytes.put_bytes(item);
+        self.sizes.push_back(item.len() as u32);
+        self.expiries.extend((expiry != NEVER).then_some(expiry));
+        self.first + self.sizes.len() as u64 - 1
     }
 
-    /// Takes back the last item, whose size this is.
-    pub fn pop(&mut self, size: usize) {
-        self.bytes.truncate(self.bytes.len() - size);
-        self.count -= 1;
-        self.lives.pop_back();
+    pub fn pop(&mut self) {
+        self.bytes.truncate(self.bytes.len() - self.sizes.pop_back().unwrap_or(0) as usize);
+        self.expiries.pop_back();
     }
 
     pub fn to_row(&self) -> Vec<u8> {
-        let (front, back) = self.bytes.as_slices();
-        [&self.count.to_le_bytes(), front, back].concat()
+        [&self.count().to_le_bytes(), &self.bytes[self.start..]].concat()
     }
 
-    fn expire(&mut self, now: i64) {
-        while let Some((_, size)) = self.lives.pop_front_if(|(expiry, _)| *expiry <= now) {
-            self.bytes.drain(..size);
-            self.count -= 1;
+    fn expire(&mut self, now: i64, mut gone: impl FnMut(&[u8])) {
+        while self.expiries.pop_front_if(|expiry| *expiry <= now).is_some() {
+            gone(&self.first.to_be_bytes());
+            self.first += 1;
+            self.start += self.sizes.pop_front().unwrap_or(0) as usize;
+        }
+        if self.start > self.bytes.len() / 2 {
+            self.bytes = self.bytes.split_off(std::mem::take(&mut self.start));
         }
     }
 }
@@ -77,6 +145,7 @@ pub type Stored = (Box<[u8]>, i64);
 pub struct Map {
     entries: BTreeMap<Box<[u8]>, Stored>,
     expiries: BTreeSet<(i64, Box<[u8]>)>,
+    bytes: usize,
 }
 
 impl Map {
@@ -90,11 +159,13 @@ impl Map {
 
     /// Sets or removes an entry, and returns what was there.
     pub fn replace(&mut self, key: &[u8], value: Option<Stored>) -> Option<Stored> {
-        let expiry = value.as_ref().map_or(NEVER, |(_, expiry)| *expiry);
+        let bytes = |stored: &Option<Stored>| stored.as_ref().map_or(0, |(value, _)| key.len() + value.len());
+        let (expiry, added) = (value.as_ref().map_or(NEVER, |(_, expiry)| *expiry), bytes(&value));
         let old = match value {
             Some(value) => self.entries.insert(key.into(), value),
             None => self.entries.remove(key),
         };
+        self.bytes = self.bytes + added - bytes(&old);
         if let Some((_, old_expiry)) = old.as_ref().filter(|(_, expiry)| *expiry != NEVER) {
             self.expiries.remove(&(*old_expiry, key.into()));
         }
@@ -114,11 +185,10 @@ impl Map {
         row
     }
 
-    fn expire(&mut self, now: i64) {
-        while self.expiries.first().is_some_and(|(expiry, _)| *expiry <= now) {
-            if let Some((_, key)) = self.expiries.pop_first() {
-                self.entries.remove(&key);
-            }
+    fn expire(&mut self, now: i64, mut gone: impl FnMut(&[u8])) {
+        while let Some((_, key)) = self.expiries.first().filter(|(expiry, _)| *expiry <= now).cloned() {
+            self.replace(&key, None);
+            gone(&key);
         }
     }
 }

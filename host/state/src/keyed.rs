@@ -3,87 +3,16 @@
 use std::hint::black_box;
 
 use hashbrown::HashTable;
-use penstock_row::wire::ABSENT;
-use penstock_row::{Reader, is_same, overwrite};
-use smallvec::SmallVec;
+use penstock_core::cells::{Cell, Journal};
+use penstock_core::function::StateInfo;
+use penstock_row::is_same;
 
-use crate::collections::Collection;
+use crate::cold::Cold;
+use crate::entry::{Entry, Kinds};
 
 /// Stands for a key until that key has no state and no pins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct KeyId(pub(crate) u32);
-
-/// One cache line, which holds a short key with its small values.
-#[derive(Default)]
-#[repr(align(64))]
-pub(crate) struct Entry {
-    /// The key and its value states, laid out as a slot of a batch. Empty if the entry is free.
-    slot_bytes: SmallVec<[u8; 32]>,
-    pub more: Option<Box<More>>,
-    hash: u32,
-    /// How many timers and windows refer to the key.
-    pins: u32,
-    /// The slot that it had in the last batch that used it.
-    pub slot: u32,
-}
-
-/// What most keys do without.
-#[derive(Default)]
-pub(crate) struct More {
-    /// By index among all states.
-    pub collections: SmallVec<[(u32, Collection); 1]>,
-    /// By index among the value states.
-    pub value_expiries: SmallVec<[(u32, i64); 1]>,
-}
-
-impl Entry {
-    #[inline]
-    pub fn slot_bytes(&self) -> &[u8] {
-        &self.slot_bytes
-    }
-
-    /// The key, and a reader at the first value state.
-    #[inline]
-    fn split(&self) -> (&[u8], Reader<'_>) {
-        let mut rest = Reader(&self.slot_bytes);
-        (rest.blob().unwrap_or_default(), rest)
-    }
-
-    #[inline]
-    fn has_values(&self) -> bool {
-        self.split().1.0.iter().any(|byte| *byte != u8::MAX)
-    }
-
-    #[inline(always)]
-    pub fn set_value(&mut self, state: u32, value: Option<&[u8]>) {
-        let mut rest = self.split().1;
-        for _ in 0..state {
-            _ = rest.optional_blob();
-        }
-        let start = self.slot_bytes.len() - rest.0.len();
-        let old_length = rest.optional_blob().ok().flatten().map_or(0, <[u8]>::len);
-        let (length, value) = value.map_or((ABSENT, &[][..]), |value| (value.len() as u32, value));
-        if value.len() == old_length {
-            let cell = &mut self.slot_bytes[start..start + 4 + old_length];
-            cell[..4].copy_from_slice(&length.to_le_bytes());
-            overwrite(&mut cell[4..], value);
-        } else {
-            self.slot_bytes = joined(&[&self.slot_bytes[..start], &length.to_le_bytes(), value, rest.0]);
-        }
-    }
-}
-
-#[inline]
-fn joined(parts: &[&[u8]]) -> SmallVec<[u8; 32]> {
-    let mut bytes = SmallVec::from_elem(0, parts.iter().map(|part| part.len()).sum());
-    let mut rest = bytes.as_mut_slice();
-    for part in parts {
-        let (filled, left) = rest.split_at_mut(part.len());
-        overwrite(filled, part);
-        rest = left;
-    }
-    bytes
-}
 
 /// A subtask's hashes share their high bits, which the table needs to vary.
 #[inline]
@@ -95,18 +24,63 @@ fn spread(hash: u32) -> u64 {
 /// Entries are kept in pages, so that growing never copies them or needs twice the memory.
 const PAGE: usize = 1024;
 
+/// An entry, and its place in the index.
+const KEY_BYTES: usize = size_of::<Entry>() + 20;
+
 pub struct KeyedStore {
+    pub journal: Journal,
+    pub(crate) kinds: Kinds,
+    pub(crate) cold: Cold,
+    /// A bit for each entry whose values are newer than the journal's.
+    pub(crate) changed: Vec<u64>,
+    /// About the size of those values.
+    pub(crate) changed_bytes: usize,
     index: HashTable<(u32, KeyId)>,
     pages: Vec<Box<[Entry; PAGE]>>,
     allocated: u32,
     free: Vec<KeyId>,
-    unset_values: Vec<u8>,
+    /// Of all entries.
+    weight: usize,
 }
 
 impl KeyedStore {
-    pub fn new(value_states: usize) -> KeyedStore {
-        let unset_values = ABSENT.to_le_bytes().repeat(value_states);
-        KeyedStore { index: HashTable::new(), pages: Vec::new(), allocated: 0, free: Vec::new(), unset_values }
+    pub(crate) fn new(declared: &[StateInfo], journal: Journal, cold: Cold) -> KeyedStore {
+        KeyedStore {
+            journal,
+            kinds: Kinds::new(declared),
+            cold,
+            changed: Vec::new(),
+            changed_bytes: 0,
+            index: HashTable::new(),
+            pages: Vec::new(),
+            allocated: 0,
+            free: Vec::new(),
+            weight: 0,
+        }
+    }
+
+    /// About the memory that it uses.
+    pub(crate) fn bytes(&self) -> usize {
+        self.index.len() * KEY_BYTES + self.weight
+    }
+
+    /// For any change to an entry that may alter its weight.
+    #[inline(always)]
+    pub(crate) fn edit<T>(&mut self, id: KeyId, change: impl FnOnce(&mut Entry, &Kinds, &mut Journal) -> T) -> T {
+        let entry = &mut self.pages[id.0 as usize / PAGE][id.0 as usize % PAGE];
+        let before = entry.weight();
+        let result = change(entry, &self.kinds, &mut self.journal);
+        self.weight = self.weight + entry.weight() - before;
+        result
+    }
+
+    #[inline(always)]
+    pub(crate) fn mark_changed(&mut self, id: KeyId) {
+        let (word, bit) = (id.0 as usize / 64, 1 << (id.0 % 64));
+        if self.journal.is_kept && self.changed[word] & bit == 0 {
+            self.changed[word] |= bit;
+            self.changed_bytes += self.entry(id).slot_bytes().len();
+        }
     }
 
     #[inline]
@@ -154,19 +128,23 @@ impl KeyedStore {
         let id = self.free.pop().unwrap_or_else(|| {
             if self.allocated as usize == self.pages.len() * PAGE {
                 self.pages.push(Box::new(std::array::from_fn(|_| Entry::default())));
+                self.changed.extend([0; PAGE / 64]);
             }
             self.allocated += 1;
             KeyId(self.allocated - 1)
         });
-        let slot_bytes = joined(&[&(key.len() as u32).to_le_bytes(), key, &self.unset_values]);
-        *self.entry_mut(id) = Entry { slot_bytes, hash, ..Entry::default() };
+        let is_cold = self.cold.has_keys();
+        self.edit(id, |entry, kinds, _| {
+            *entry = Entry::new(key, hash, kinds);
+            entry.is_cold = is_cold;
+        });
         self.index.insert_unique(spread(hash), (hash, id), |(hash, _)| spread(*hash));
         id
     }
 
     #[inline]
     pub fn key(&self, id: KeyId) -> &[u8] {
-        self.entry(id).split().0
+        self.entry(id).key()
     }
 
     #[inline]
@@ -186,10 +164,14 @@ impl KeyedStore {
         self.index.iter().map(|(_, id)| *id)
     }
 
+    pub(crate) fn positions(&self) -> usize {
+        self.allocated as usize
+    }
+
     /// The key at a position, which wraps round, if one is there.
     pub(crate) fn id_at(&self, position: usize) -> Option<KeyId> {
         let id = KeyId(position.checked_rem(self.allocated as usize)? as u32);
-        (!self.entry(id).slot_bytes.is_empty()).then_some(id)
+        (!self.entry(id).is_free()).then_some(id)
     }
 
     #[inline]
@@ -208,18 +190,25 @@ impl KeyedStore {
 
     #[inline]
     pub(crate) fn forget_if_unused(&mut self, id: KeyId) {
-        let entry = self.entry_mut(id);
-        if entry.pins > 0 || entry.has_values() || entry.slot_bytes.is_empty() {
-            return;
-        }
-        if entry.more.as_ref().is_none_or(|more| more.collections.iter().all(|(_, held)| held.is_empty())) {
+        let entry = self.entry(id);
+        if entry.pins == 0 && !entry.has_state() && !entry.is_free() {
             self.forget(id);
         }
     }
 
-    /// Drops a key with all its state.
+    /// Drops a key with the values that it has in memory. Its lists and maps must be empty.
     pub(crate) fn forget(&mut self, id: KeyId) {
-        let hash = std::mem::take(self.entry_mut(id)).hash;
+        if self.entry(id).is_saved {
+            self.edit(id, |entry, kinds, journal| {
+                kinds.values.iter().for_each(|state| journal.record(Cell::new(entry.hash, entry.key(), *state, None)));
+            });
+        }
+        self.remove(id);
+    }
+
+    /// Drops a key from memory, and leaves the checkpoints as they are.
+    pub(crate) fn remove(&mut self, id: KeyId) {
+        let hash = self.edit(id, |entry, _, _| std::mem::take(entry).hash);
         if let Ok(found) = self.index.find_entry(spread(hash), |(_, other)| *other == id) {
             found.remove();
             self.free.push(id);

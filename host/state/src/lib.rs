@@ -1,7 +1,11 @@
 //! The rules of keyed and broadcast state, timers, watermarks and windows, for one subtask of one operator.
 
+mod access;
+mod cold;
 mod collections;
+mod entry;
 mod keyed;
+mod saving;
 mod state;
 mod timers;
 mod watermarks;

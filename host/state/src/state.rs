@@ -1,74 +1,80 @@
 //! A subtask's state, changed one call at a time. A call's writes all take effect, or none does.
 
-use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use penstock_core::function::{Holds, StateAccess, StateInfo, StateRef};
+use penstock_core::cells::{Journal, NEVER};
+use penstock_core::function::{Holds, StateInfo};
 use penstock_core::layout::Layout;
+use penstock_core::memory::StateMemory;
 use penstock_row::{Malformed, Reader, Write};
 
-use crate::collections::{Collection, List, Map, NEVER, Stored};
+use crate::access::Written;
+use crate::cold::Cold;
+use crate::collections::{Collection, Map};
 use crate::keyed::{KeyId, KeyedStore};
+
+/// All keys are swept within a TTL's time, in this many parts.
+const SWEEPS: i64 = 8;
 
 pub struct State {
     pub keys: KeyedStore,
-    declared: Vec<StateInfo>,
+    /// Sums up all writes to broadcast state, so that subtasks can be compared.
+    pub broadcast_digest: u64,
+    pub(crate) declared: Vec<StateInfo>,
+    /// Indexed like `declared`: the layouts of a key and of a value.
+    pub(crate) layouts: Vec<[Layout; 2]>,
+    /// Indexed like `declared`. Only the entries of broadcast states are used.
+    pub(crate) broadcast: Vec<Collection>,
+    pub(crate) broadcast_journal: Journal,
+    pub(crate) broadcast_writable: bool,
+    pub(crate) now: i64,
+    pub(crate) slots: Vec<KeyId>,
+    pub(crate) written: Vec<Written>,
+    /// Since memory was last looked at.
+    pub(crate) loaded_bytes: usize,
     /// The layout and TTL of each value state.
     values: Vec<(Layout, Option<i64>)>,
-    /// Indexed like `declared`: the layouts of a key and of a value.
-    entries: Vec<[Layout; 2]>,
-    /// Indexed like `declared`. Only the entries of broadcast states are used.
-    broadcast: Vec<Collection>,
-    has_ttl: bool,
+    least_ttl: Option<i64>,
     sweep_position: usize,
-    now: i64,
-    broadcast_writable: bool,
-    slots: Vec<KeyId>,
-    undo: Vec<(StateRef, Undo)>,
+    sweep_at: i64,
 }
 
-enum Undo {
-    Pop(usize),
-    Replace(Box<[u8]>, Option<Stored>),
-    Restore(Collection),
-}
-
-fn empty(holds: &Holds) -> Collection {
-    match holds {
-        Holds::List(_) => Collection::List(List::default()),
-        _ => Collection::Map(Map::default()),
-    }
-}
-
-fn entry_layouts(holds: &Holds) -> [Layout; 2] {
-    match holds {
-        Holds::Value(value) | Holds::List(value) => [Layout::new([]), Layout::new([value])],
-        Holds::Map(key, value) | Holds::Broadcast(key, value) => [Layout::new([key]), Layout::new([value])],
-    }
-}
-
-fn expiry(now: i64, ttl_ms: Option<i64>) -> i64 {
+pub(crate) fn expiry(now: i64, ttl_ms: Option<i64>) -> i64 {
     ttl_ms.map_or(NEVER, |ttl| now.saturating_add(ttl).min(NEVER - 1))
 }
 
 impl State {
-    pub fn new(declared: &[StateInfo]) -> State {
+    /// One subtask journals broadcast state for all.
+    pub fn new(
+        declared: &[StateInfo],
+        memory: &Arc<StateMemory>,
+        journal: Journal,
+        broadcast_journal: Journal,
+    ) -> State {
         let values = declared.iter().filter_map(|state| match &state.holds {
             Holds::Value(ty) => Some((Layout::new([ty]), state.ttl_ms)),
             _ => None,
         });
-        let values: Vec<_> = values.collect();
+        let layouts =
+            declared.iter().map(|it| it.holds.types()).map(|(key, value)| [Layout::new(key), Layout::new([value])]);
+        memory.holders.fetch_add(declared.iter().any(StateInfo::is_keyed).into(), Relaxed);
         State {
-            keys: KeyedStore::new(values.len()),
+            keys: KeyedStore::new(declared, journal, Cold::new(memory.clone())),
+            broadcast_digest: 0,
             declared: declared.to_vec(),
-            values,
-            entries: declared.iter().map(|state| entry_layouts(&state.holds)).collect(),
-            broadcast: declared.iter().map(|state| empty(&state.holds)).collect(),
-            has_ttl: declared.iter().any(|state| state.ttl_ms.is_some()),
-            sweep_position: 0,
-            now: 0,
+            layouts: layouts.collect(),
+            broadcast: declared.iter().map(|_| Collection::Map(Map::default())).collect(),
+            broadcast_journal,
             broadcast_writable: false,
+            now: 0,
             slots: Vec::new(),
-            undo: Vec::new(),
+            written: Vec::new(),
+            loaded_bytes: 0,
+            values: values.collect(),
+            least_ttl: declared.iter().filter_map(|state| state.ttl_ms).min(),
+            sweep_position: 0,
+            sweep_at: 0,
         }
     }
 
@@ -83,11 +89,12 @@ impl State {
         if self.slots.get(slot as usize) == Some(&id) {
             return slot;
         }
-        if self.has_ttl {
+        self.keys.thaw(id);
+        if self.least_ttl.is_some() {
             self.expire(id);
         }
         let entry = self.keys.entry_mut(id);
-        entry.slot = self.slots.len() as u32;
+        (entry.slot, entry.is_recent) = (self.slots.len() as u32, true);
         self.slots.push(id);
         slots.put_bytes(entry.slot_bytes());
         entry.slot
@@ -99,13 +106,9 @@ impl State {
             value.map_or(Ok(()), |value| state.values[index as usize].0.check_whole(value))
         })?;
         self.each_write(writes, |state, id, index, value| {
-            let entry = state.keys.entry_mut(id);
-            entry.set_value(index, value);
-            if let ttl @ Some(_) = state.values[index as usize].1 {
-                let expiries = &mut entry.more.get_or_insert_default().value_expiries;
-                expiries.retain(|(other, _)| *other != index);
-                expiries.push((index, expiry(state.now, ttl)));
-            }
+            let expiry = expiry(state.now, state.values[index as usize].1);
+            state.keys.edit(id, |entry, _, _| entry.set_value(index, value, expiry));
+            state.keys.mark_changed(id);
             Ok(())
         })
     }
@@ -128,38 +131,67 @@ impl State {
         Ok(())
     }
 
-    /// Ends the call, and keeps its writes.
+    /// Ends the call, and keeps its writes. The ids of keys that are not pinned do not survive this.
     pub fn commit(&mut self) {
-        self.undo.clear();
+        self.written.clear();
+        let count = self.slots.len();
         for id in self.slots.drain(..) {
             self.keys.forget_if_unused(id);
         }
+        self.keys.relieve(8 * count + 256);
     }
 
     /// Ends the call as if it had never run.
     pub fn roll_back(&mut self) {
-        while let Some((at, undo)) = self.undo.pop() {
-            match (self.collection(at), undo) {
-                (Ok(Collection::List(list)), Undo::Pop(size)) => list.pop(size),
-                (Ok(Collection::Map(map)), Undo::Replace(key, old)) => _ = map.replace(&key, old),
-                (Ok(collection), Undo::Restore(old)) => *collection = old,
-                _ => unreachable!("an undo fits the collection that it was made for"),
-            }
-        }
+        self.undo_to(0);
         self.commit();
     }
 
-    /// Frees what has expired under the next `count` keys, so that keys which never come again do not stay.
-    pub fn sweep(&mut self, now: i64, count: usize) {
-        if !self.has_ttl {
-            return;
-        }
+    /// How often a key has gone to disk since the last call, or why state can no longer be trusted.
+    pub fn take_spills(&mut self) -> anyhow::Result<u64> {
+        self.keys.cold.fault.take().map_or_else(|| Ok(std::mem::take(&mut self.keys.cold.spills)), Err)
+    }
+
+    pub fn has_spilled(&self) -> bool {
+        self.keys.cold.has_keys()
+    }
+
+    /// When `sweep` should next be called, even if no record has come.
+    pub fn sweep_at(&self) -> Option<i64> {
+        self.least_ttl.filter(|_| !self.keys.is_empty() || self.has_spilled()).map(|_| self.sweep_at)
+    }
+
+    /// Frees what has expired under at least the next `count` keys, so that keys which never come again do not stay.
+    pub fn sweep(&mut self, now: i64, mut count: usize) {
+        let Some(ttl) = self.least_ttl else { return };
         self.now = now;
-        for _ in 0..count {
+        if now >= self.sweep_at {
+            self.sweep_at = now.saturating_add((ttl / SWEEPS).max(1000));
+            count += self.keys.positions() / SWEEPS as usize + 1024;
+            self.sweep_disk();
+        }
+        for _ in 0..count.min(self.keys.positions()) {
             self.sweep_position += 1;
             if let Some(id) = self.keys.id_at(self.sweep_position) {
                 self.expire(id);
                 self.keys.forget_if_unused(id);
+            }
+        }
+        self.keys.relieve(0);
+    }
+
+    fn sweep_disk(&mut self) {
+        const AT_ONCE: usize = 256;
+        loop {
+            let expired = self.keys.recall_expired(self.now, AT_ONCE);
+            for id in &expired {
+                self.keys.thaw(*id);
+                self.expire(*id);
+                self.keys.forget_if_unused(*id);
+            }
+            self.keys.relieve(8 * expired.len());
+            if expired.len() < AT_ONCE || self.keys.cold.fault.is_some() {
+                return;
             }
         }
     }
@@ -167,118 +199,20 @@ impl State {
     /// Every key that has state or timers, in an order that does not depend on parallelism.
     pub fn live_keys(&mut self, now: i64) -> Vec<KeyId> {
         self.now = now;
-        for id in self.keys.ids().filter(|_| self.has_ttl).collect::<Vec<_>>() {
+        self.sweep_disk();
+        for id in self.keys.ids().collect::<Vec<_>>() {
             self.expire(id);
             self.keys.forget_if_unused(id);
         }
+        self.keys.recall_within(0..=u32::MAX);
         let mut ids: Vec<_> = self.keys.ids().collect();
         ids.sort_by_cached_key(|id| self.keys.hash(*id));
         ids
     }
 
     fn expire(&mut self, id: KeyId) {
-        let (entry, now) = (self.keys.entry_mut(id), self.now);
-        let Some(mut more) = entry.more.take() else { return };
-        more.collections.iter_mut().for_each(|(_, collection)| collection.expire(now));
-        more.value_expiries.retain(|(index, expiry)| {
-            if *expiry <= now {
-                entry.set_value(*index, None);
-            }
-            *expiry > now
-        });
-        entry.more = Some(more);
-    }
-
-    fn info(&self, at: StateRef) -> Result<&StateInfo, String> {
-        self.declared.get(at.state as usize).ok_or_else(|| format!("there is no state {}", at.state))
-    }
-
-    fn collection(&mut self, at: StateRef) -> Result<&mut Collection, String> {
-        self.info(at)?;
-        let StateInfo { name, holds, .. } = &self.declared[at.state as usize];
-        match holds {
-            Holds::Value(_) => Err(format!("the state `{name}` is a value")),
-            Holds::Broadcast(..) => Ok(&mut self.broadcast[at.state as usize]),
-            Holds::List(_) | Holds::Map(..) => {
-                let id = self.slots.get(at.slot as usize).ok_or_else(|| format!("the state `{name}` needs a key"))?;
-                let collections = &mut self.keys.entry_mut(*id).more.get_or_insert_default().collections;
-                let index = collections.iter().position(|(state, _)| *state == at.state).unwrap_or_else(|| {
-                    collections.push((at.state, empty(holds)));
-                    collections.len() - 1
-                });
-                Ok(&mut collections[index].1)
-            }
+        if self.keys.edit(id, |entry, _, journal| entry.expire(self.now, journal)) {
+            self.keys.mark_changed(id);
         }
-    }
-
-    fn list(&mut self, at: StateRef) -> Result<&mut List, String> {
-        match self.collection(at)? {
-            Collection::List(list) => Ok(list),
-            Collection::Map(_) => Err("a map was used as a list".to_owned()),
-        }
-    }
-
-    fn map(&mut self, at: StateRef) -> Result<&mut Map, String> {
-        match self.collection(at)? {
-            Collection::Map(map) => Ok(map),
-            Collection::List(_) => Err("a list was used as a map".to_owned()),
-        }
-    }
-
-    /// Checks a write, and returns when what it writes expires.
-    fn admit(&self, at: StateRef, key: Option<&[u8]>, value: Option<&[u8]>) -> Result<i64, String> {
-        let info = self.info(at)?;
-        if !info.is_keyed() && !self.broadcast_writable {
-            return Err(format!("the broadcast state `{}` can be written only from the broadcast side", info.name));
-        }
-        for (row, layout) in [key, value].into_iter().zip(&self.entries[at.state as usize]) {
-            row.map_or(Ok(()), |row| layout.check_whole(row))
-                .map_err(|error| format!("state `{}`: {error}", info.name))?;
-        }
-        Ok(expiry(self.now, info.ttl_ms))
-    }
-}
-
-impl StateAccess for State {
-    fn list_append(&mut self, at: StateRef, item: &[u8]) -> Result<(), String> {
-        let expiry = self.admit(at, None, Some(item))?;
-        self.list(at)?.push(item, expiry);
-        self.undo.push((at, Undo::Pop(item.len())));
-        Ok(())
-    }
-
-    fn list_length(&mut self, at: StateRef) -> Result<u32, String> {
-        Ok(self.list(at)?.count())
-    }
-
-    fn list_items(&mut self, at: StateRef) -> Result<Vec<u8>, String> {
-        Ok(self.list(at)?.to_row())
-    }
-
-    fn map_get(&mut self, at: StateRef, key: &[u8]) -> Result<Option<Vec<u8>>, String> {
-        Ok(self.map(at)?.get(key).map(<[u8]>::to_vec))
-    }
-
-    fn map_set(&mut self, at: StateRef, key: &[u8], value: Option<&[u8]>) -> Result<(), String> {
-        let expiry = self.admit(at, Some(key), value)?;
-        let old = self.map(at)?.replace(key, value.map(|value| (value.into(), expiry)));
-        self.undo.push((at, Undo::Replace(key.into(), old)));
-        Ok(())
-    }
-
-    fn map_length(&mut self, at: StateRef) -> Result<u32, String> {
-        Ok(self.map(at)?.count())
-    }
-
-    fn map_entries(&mut self, at: StateRef) -> Result<Vec<u8>, String> {
-        Ok(self.map(at)?.to_row())
-    }
-
-    fn clear(&mut self, at: StateRef) -> Result<(), String> {
-        self.admit(at, None, None)?;
-        let fresh = empty(&self.info(at)?.holds);
-        let old = mem::replace(self.collection(at)?, fresh);
-        self.undo.push((at, Undo::Restore(old)));
-        Ok(())
     }
 }

@@ -56,6 +56,17 @@ impl Tracker {
         }
     }
 
+    /// The operator's watermark, and each lane's.
+    pub fn watermarks(&self) -> (i64, Vec<i64>) {
+        (self.watermark, self.lanes.iter().map(|lane| lane.watermark).collect())
+    }
+
+    /// Takes up where a checkpoint left off. Sources say again whether they are idle, loaded or ended.
+    pub fn resume(&mut self, watermark: i64, lanes: impl IntoIterator<Item = i64>) {
+        self.watermark = watermark;
+        self.lanes.iter_mut().zip(lanes).for_each(|(lane, watermark)| lane.watermark = watermark);
+    }
+
     pub fn broadcast_loaded(&self) -> bool {
         self.lanes.iter().all(|lane| lane.loaded || !lane.role.broadcast)
     }

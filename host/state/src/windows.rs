@@ -4,8 +4,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use penstock_core::cells::{Cell, WINDOW};
+use penstock_core::keys::WITHIN_GROUP;
 use penstock_core::plan::{WindowShape, WindowSpec};
-use penstock_row::Write;
+use penstock_row::{Malformed, Reader, Write};
 
 use crate::keyed::{KeyId, KeyedStore};
 use crate::timers::Timer;
@@ -27,6 +29,12 @@ struct Window {
     owner: Option<KeyId>,
     /// When it next fires or goes.
     due: i64,
+}
+
+impl Window {
+    fn bytes(&self) -> Vec<u8> {
+        [&self.start.to_le_bytes()[..], &self.end.to_le_bytes(), &self.key_hash.to_le_bytes()].concat()
+    }
 }
 
 pub struct Windows {
@@ -85,6 +93,7 @@ impl Windows {
             if !keys.is_pinned(id) {
                 keys.pin(id);
                 self.schedule(id, start, start + size, hash, None);
+                self.record(id, true, keys);
             }
             self.add_to(id, start, start + size, hash, &mut plan);
             start -= slide;
@@ -115,6 +124,7 @@ impl Windows {
                 bounds = bounds.start.min(window.start)..bounds.end.max(window.end);
             }
         }
+        let is_new = touching.is_empty();
         let into = touching.pop().unwrap_or_else(|| {
             self.sessions_made += 1;
             let id = self.accumulator(key, hash, self.sessions_made, keys);
@@ -127,6 +137,7 @@ impl Windows {
         }
         self.sessions.insert((owner, bounds.start), into);
         self.schedule(into, bounds.start, bounds.end, hash, Some(owner));
+        self.record(into, is_new, keys);
         self.add_to(into, bounds.start, bounds.end, hash, &mut plan);
         true
     }
@@ -156,7 +167,51 @@ impl Windows {
 
     /// Frees the accumulators of windows that have gone. Call it once all planned steps have run.
     pub fn free_retired(&mut self, keys: &mut KeyedStore) {
-        self.retired.drain(..).for_each(|id| keys.forget(id));
+        for id in self.retired.drain(..) {
+            keys.thaw(id);
+            keys.edit(id, |entry, _, journal| journal.record(Cell::new(entry.hash, entry.key(), WINDOW, None)));
+            keys.forget(id);
+        }
+    }
+
+    fn record(&self, id: KeyId, is_new: bool, keys: &mut KeyedStore) {
+        if let Some(window) = self.window(id).filter(|_| keys.journal.is_kept) {
+            keys.edit(id, |entry, _, journal| {
+                journal.record(Cell { is_new, ..Cell::new(entry.hash, entry.key(), WINDOW, Some(&window.bytes())) });
+            });
+        }
+    }
+
+    /// Takes a window's bounds. The watermark must be back first, since it tells whether the window has fired.
+    pub fn load(&mut self, cell: Cell<'_>, keys: &mut KeyedStore) -> Result<(), Malformed> {
+        let mut bounds = Reader(cell.value.unwrap_or_default());
+        let (start, end, key_hash) = (bounds.i64()?, bounds.i64()?, bounds.u32()?);
+        let (key, number) = cell.key.split_last_chunk().ok_or(Malformed(&"a window has no number"))?;
+        let id = keys.intern(cell.key, cell.hash);
+        keys.pin(id);
+        let owner = matches!(self.spec.shape, WindowShape::Session { .. }).then(|| keys.intern(key, key_hash));
+        if let Some(owner) = owner {
+            keys.pin(owner);
+            self.sessions.insert((owner, start), id);
+            self.sessions_made = self.sessions_made.max(i64::from_le_bytes(*number));
+        }
+        self.schedule(id, start, end, key_hash, owner);
+        Ok(())
+    }
+
+    /// Hands over the bounds of some keys' windows, whose accumulators stay pinned.
+    pub fn give_away(
+        &mut self,
+        keys: &mut KeyedStore,
+        is_leaving: impl Fn(u32) -> bool,
+        mut each: impl FnMut(Cell<'_>),
+    ) {
+        for Timer { key: id, .. } in self.schedule.iter().filter(|it| is_leaving(it.hash)).copied().collect::<Vec<_>>()
+        {
+            if let Some(window) = self.unschedule(id, keys) {
+                each(Cell::new(keys.hash(id), keys.key(id), WINDOW, Some(&window.bytes())));
+            }
+        }
     }
 
     #[inline]
@@ -174,7 +229,8 @@ impl Windows {
         self.name.clear();
         self.name.put_bytes(key);
         self.name.put_i64(number);
-        keys.intern(&self.name, hash ^ (number.wrapping_mul(0x2545_F491_4F6C_DD1D) >> 32) as u32)
+        // It stays in its key's group. Checkpoints hold this hash, so it must never change.
+        keys.intern(&self.name, hash ^ ((number.wrapping_mul(0x2545_F491_4F6C_DD1D) >> 32) as u32 & WITHIN_GROUP))
     }
 
     #[inline]

@@ -6,7 +6,7 @@ use std::vec::IntoIter;
 use anyhow::{Context, Result, bail, ensure};
 use penstock_core::function::{FunctionInfo, Holds, OutputInfo, Role, StateInfo};
 use penstock_core::layout::Layout;
-use penstock_core::limits::{NESTING, SCHEMA_NODES};
+use penstock_core::limits::{NESTING, SCHEMA_NODES, STATES};
 use penstock_core::text::excerpt;
 use penstock_row::{Field, Int, Type};
 
@@ -33,6 +33,7 @@ fn check_names<'a>(what: &str, names: impl Iterator<Item = &'a String>) -> Resul
 }
 
 fn function(described: types::Function) -> Result<FunctionInfo> {
+    ensure!(described.states.len() <= STATES, "it has more than {STATES} states");
     check_names("state", described.states.iter().map(|state| &state.name))?;
     check_names("counter", described.counters.iter())?;
     let mut outputs = described.outputs.into_iter().map(output).collect::<Result<Vec<_>>>()?;
@@ -84,7 +85,8 @@ fn state(described: types::State) -> Result<StateInfo> {
         types::Holds::Broadcast((key, value)) => Holds::Broadcast(schema(key)?, schema(value)?),
     };
     let ttl_ms = described.ttl_ms.map(|ttl| i64::try_from(ttl).unwrap_or(i64::MAX));
-    Ok(StateInfo { name: described.name, holds, ttl_ms })
+    let migrations = described.migrations.into_iter().map(schema).collect::<Result<_>>()?;
+    Ok(StateInfo { name: described.name, holds, ttl_ms, migrations })
 }
 
 fn schema(nodes: types::Schema) -> Result<Type> {

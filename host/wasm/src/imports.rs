@@ -82,6 +82,10 @@ impl host::Host for Sandbox {
         self.spend(OVERHEAD)?;
         self.with_state(|held| held.clear(StateRef { state, slot }))
     }
+
+    fn undo(&mut self, writes: u32) -> Result<()> {
+        self.with_state(|held| held.undo(writes as usize))
+    }
 }
 
 /// Epochs cannot interrupt a guest that sleeps in the host, so a sleep past the time limit is refused.

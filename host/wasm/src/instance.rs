@@ -4,7 +4,7 @@ use std::mem;
 
 use anyhow::anyhow;
 use penstock_core::function::{
-    Call, Component, Effects, Fault, FunctionInfo, Instance, Launch, Level, Limits, TimerChange,
+    Call, Component, Effects, FunctionInfo, Instance, Launch, Level, Limits, TimerChange, Trap,
 };
 use wasmtime::Store;
 
@@ -16,6 +16,7 @@ use crate::sandbox::Sandbox;
 pub struct Compiled {
     linked: FunctionsPre<Sandbox>,
     functions: Vec<FunctionInfo>,
+    digest: String,
 }
 
 struct Running {
@@ -24,17 +25,21 @@ struct Running {
 }
 
 impl Compiled {
-    pub fn new(linked: FunctionsPre<Sandbox>) -> anyhow::Result<Compiled> {
+    pub fn new(linked: FunctionsPre<Sandbox>, digest: String) -> anyhow::Result<Compiled> {
         let described = Running::new(&linked, Limits::default())
             .and_then(|mut running| running.call(|exports, store| exports.call_describe(store)));
         let described = described.map_err(|cause| anyhow!("it failed to describe itself: {cause}"))?;
-        Ok(Compiled { functions: describe::functions(described)?, linked })
+        Ok(Compiled { functions: describe::functions(described)?, linked, digest })
     }
 }
 
 impl Component for Compiled {
     fn functions(&self) -> &[FunctionInfo] {
         &self.functions
+    }
+
+    fn digest(&self) -> &str {
+        &self.digest
     }
 
     fn launch(&self, launch: Launch<'_>) -> Result<Box<dyn Instance>, String> {
@@ -63,20 +68,20 @@ impl Running {
 }
 
 impl Instance for Running {
-    fn process(&mut self, call: &mut Call) -> Result<Effects, Fault> {
+    fn process(&mut self, call: &mut Call) -> Result<Effects, Trap> {
         let (slots, events) = (mem::take(&mut call.slots), mem::take(&mut call.events));
         let batch = types::Batch { now: call.now, input_ended: call.input_ended, slots, events };
         let outcome = self.call(|exports, store| {
-            let outcome = exports.call_process(&mut *store, &batch)?;
-            if let Ok(types::Effects { outputs, writes, timers, .. }) = &outcome {
-                let records: usize = outputs.iter().map(Vec::len).sum();
-                store.data_mut().spend(records + writes.len() + size_of_val(timers.as_slice()))?;
-            }
-            Ok(outcome)
+            let effects = exports.call_process(&mut *store, &batch)?;
+            let records: usize = effects.outputs.iter().map(Vec::len).sum();
+            let messages: usize = effects.failures.iter().map(|failure| failure.message.len()).sum();
+            store
+                .data_mut()
+                .spend(records + messages + effects.writes.len() + size_of_val(effects.timers.as_slice()))?;
+            Ok(effects)
         });
         (call.slots, call.events) = (batch.slots, batch.events);
-        let effects = outcome.map_err(Fault::Trapped)?;
-        let effects = effects.map_err(|it| Fault::Returned { event: it.event as usize, message: it.message })?;
+        let effects = outcome.map_err(Trap)?;
         let timer = |types::Timer { event, time, processing_time, delete }| TimerChange {
             event: event as usize,
             time,
@@ -90,8 +95,14 @@ impl Instance for Running {
             timers: effects.timers.into_iter().map(timer).collect(),
             counts: effects.counts,
             visit: effects.visit,
+            errors: effects.failures.into_iter().map(|failure| (failure.event as usize, failure.message)).collect(),
             strain: self.store.data().strain(),
         })
+    }
+
+    fn migrate(&mut self, state: usize, migration: usize, value: &[u8]) -> Result<Vec<u8>, String> {
+        self.store.data_mut().logs.clear();
+        self.call(|exports, store| exports.call_migrate(store, state as u32, migration as u32, value))?
     }
 
     fn take_logs(&mut self) -> Vec<(Level, String)> {

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use penstock_core::function::Component;
 use penstock_core::limits::COMPONENT_BYTES;
 use penstock_core::text::size;
+use sha2::{Digest, Sha256};
 use wasmtime::component::Linker;
 use wasmtime::{Cache, CacheConfig, Config, Engine, ProfilingStrategy};
 
@@ -65,6 +66,6 @@ impl Runtime {
         let typed = FunctionsPre::new(linked);
         let typed =
             typed.map_err(|error| anyhow!("it is not of the world `penstock:function/functions`: {error:#}"))?;
-        Ok(Arc::new(Compiled::new(typed)?))
+        Ok(Arc::new(Compiled::new(typed, format!("sha256:{:x}", Sha256::digest(bytes)))?))
     }
 }

@@ -3,6 +3,8 @@ use std::hint::black_box;
 
 use penstock_sdk::prelude::*;
 
+use crate::transforms::Event;
+
 #[derive(Record)]
 pub struct Order {
     n: i64,
@@ -48,6 +50,63 @@ impl FlatMapFunction for Faulty {
             "bulky" => (0..100).for_each(|_| cx.emit(record)),
             _ => {}
         }
+        Ok(())
+    }
+}
+
+/// Fails on a broadcast row whose `n` is negative, after writing it. With -2, only subtask 1 fails.
+#[derive(Function)]
+pub struct Picky {
+    rows: BroadcastState<String, i64>,
+    changes: Counter,
+}
+
+impl BroadcastProcessFunction for Picky {
+    type Input = Event;
+    type Broadcast = Event;
+    type Output = Option<i64>;
+
+    fn process_element(&self, event: Event, cx: &mut Context<Option<i64>>) -> Result<()> {
+        cx.emit(self.rows.get(cx, &event.k).map(|n| *n));
+        Ok(())
+    }
+
+    fn process_broadcast_element(&self, change: Change<Event>, cx: &mut BroadcastContext<Option<i64>>) -> Result<()> {
+        let Event { k, n } = change.row();
+        self.rows.put(cx, k, n);
+        self.changes.increment(cx);
+        match self.rows.get(cx, k).map(|n| *n) {
+            Some(-1) => bail!("refused"),
+            Some(-2) if cx.subtask().index == 1 => bail!("refused here"),
+            Some(-3) => panic!("refused loudly"),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Cannot add 13, nor report a sum of 100.
+#[derive(Function)]
+pub struct PickySum;
+
+impl AggregateFunction for PickySum {
+    type Key = String;
+    type Input = Event;
+    type Accumulator = i64;
+    type Output = i64;
+
+    fn add(&self, sum: &mut i64, event: Event) -> Result<()> {
+        self.merge(sum, event.n)
+    }
+
+    fn merge(&self, sum: &mut i64, other: i64) -> Result<()> {
+        *sum += other;
+        ensure!(other != 13, "unlucky");
+        Ok(())
+    }
+
+    fn result(&self, _: Window<String>, sum: i64, cx: &mut Context<i64>) -> Result<()> {
+        cx.emit(sum);
+        ensure!(sum != 100, "too round");
         Ok(())
     }
 }

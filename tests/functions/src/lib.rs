@@ -1,9 +1,11 @@
 //! The functions that the tests' jobs use.
 
 mod broadcast;
+mod evolution;
 mod faults;
 mod flink_style;
 mod lookups;
+mod scripted;
 mod state;
 mod time;
 mod transforms;
@@ -13,11 +15,23 @@ penstock_sdk::export!(
     broadcast::Mirror,
     broadcast::Quota,
     broadcast::Label,
+    evolution::Tally,
+    evolution::TallyAdded,
+    evolution::TallyRemoved,
+    evolution::TallyRequired,
+    evolution::TallyRetyped,
+    evolution::TallyMigrated,
+    evolution::Total,
+    evolution::TotalMigrated,
     faults::Faulty,
+    faults::Picky,
+    faults::PickySum,
     flink_style::Tag,
     flink_style::MatchTagged,
     flink_style::CalibrateByHand,
     lookups::Customer,
+    scripted::Scripted,
+    state::Hoard,
     state::Number,
     state::NumberPairs,
     state::Remember,

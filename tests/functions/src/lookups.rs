@@ -25,6 +25,7 @@ impl AsyncFunction for Customer {
     type Output = Outcome;
 
     fn request(&self, event: Event) -> Result<Option<String>> {
+        ensure!(event.n != -1, "it cannot ask");
         Ok(Some(event.k).filter(|key| !key.is_empty()))
     }
 
@@ -34,6 +35,7 @@ impl AsyncFunction for Customer {
         rows: Result<Vec<Row>, LookupError>,
         cx: &mut Context<Outcome>,
     ) -> Result<()> {
+        ensure!(n != -2, "it cannot use the answer");
         let names = rows.map(|rows| rows.into_iter().map(|row| row.name).collect::<Vec<_>>().join("+"));
         cx.emit(Outcome { k, n, found: names.unwrap_or_else(|error| error.to_string()) });
         Ok(())

@@ -113,3 +113,24 @@ impl KeyedCoProcessFunction for Join {
         Ok(())
     }
 }
+
+/// Keeps a large value for each key, checks it whenever the key comes again, and emits how often it has.
+#[derive(Function)]
+pub struct Hoard {
+    #[param(default = 1000)]
+    bytes: usize,
+    kept: ValueState<(u64, Bytes)>,
+}
+
+impl MapFunction for Hoard {
+    type Input = Event;
+    type Output = Numbered;
+
+    fn map(&self, Event { k, n }: Event, cx: &mut Context<Numbered>) -> Result<Numbered> {
+        let filling = |count: u64| Bytes(format!("{:>16}", format!("{k} {count}")).repeat(self.bytes / 16).into());
+        let (count, kept) = self.kept.get(cx).unwrap_or_else(|| (0, filling(0)));
+        ensure!(kept == filling(count), "the value of {k} has changed");
+        self.kept.set(cx, &(count + 1, filling(count + 1)));
+        Ok(Numbered { k, n, count: count + 1 })
+    }
+}

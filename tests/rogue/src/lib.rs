@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use penstock::function::host;
-use penstock::function::types::{Holds, Node, Output, Role, Shape, State, Timer};
+use penstock::function::types::{Failure, Holds, Node, Output, Role, Shape, State, Timer};
 
 wit_bindgen::generate!({
     path: "../../wit",
@@ -33,7 +33,7 @@ wit_bindgen::generate!({
     ",
 });
 
-const FUNCTIONS: [&str; 12] = [
+const FUNCTIONS: [&str; 14] = [
     "looks-around",
     "sleeps",
     "handles-nothing",
@@ -45,6 +45,8 @@ const FUNCTIONS: [&str; 12] = [
     "writes-no-slot",
     "times-no-event",
     "uses-no-state",
+    "undoes-too-much",
+    "fails-no-event",
     "writes-broadcast-state",
 ];
 
@@ -72,7 +74,7 @@ impl Guest for Rogue {
             key: None,
             params: schema(Shape::Record),
             outputs: vec![Output { name: String::new(), value: Some(schema(Shape::String)), key: None, timed: false }],
-            states: vec![State { name: "table".to_owned(), holds: table(), ttl_ms: None }],
+            states: vec![State { name: "table".to_owned(), holds: table(), ttl_ms: None, migrations: vec![] }],
             counters: Vec::new(),
         };
         FUNCTIONS.map(function).into()
@@ -83,9 +85,16 @@ impl Guest for Rogue {
         Ok(())
     }
 
-    fn process(_: Batch) -> Result<Effects, Failure> {
-        let mut effects =
-            Effects { handled: 1, outputs: vec![vec![]], writes: vec![], timers: vec![], counts: vec![], visit: false };
+    fn process(_: Batch) -> Effects {
+        let mut effects = Effects {
+            handled: 1,
+            outputs: vec![vec![]],
+            writes: vec![],
+            timers: vec![],
+            counts: vec![],
+            visit: false,
+            failures: vec![],
+        };
         let record = |event: u32, row: &[u8]| [&event.to_le_bytes(), row].concat();
         match OPENED.with_borrow(String::clone).as_str() {
             "looks-around" => {
@@ -103,9 +112,15 @@ impl Guest for Rogue {
             "writes-no-slot" => effects.writes = vec![0; 12],
             "times-no-event" => effects.timers.push(Timer { event: 9, time: 0, processing_time: true, delete: false }),
             "uses-no-state" => host::list_append(5, 0, &[]),
+            "undoes-too-much" => host::undo(1),
+            "fails-no-event" => effects.failures.push(Failure { event: 9, message: String::new() }),
             _ => host::map_put(0, 0, &blob(b"key"), &blob(b"value")),
         }
-        Ok(effects)
+        effects
+    }
+
+    fn migrate(_: u32, _: u32, _: Vec<u8>) -> Result<Vec<u8>, String> {
+        unreachable!("it declares no migration")
     }
 }
 

@@ -1,0 +1,21 @@
+//! Checkpoints and savepoints, in a folder or on S3. This is the only crate that knows object_store.
+//!
+//! A checkpoint is a manifest and the sorted runs of cells that it lists. `docs/architecture.md` has the format.
+
+mod compaction;
+mod evolve;
+mod fit;
+mod inspect;
+mod lock;
+mod manifest;
+mod merge;
+mod place;
+mod run;
+mod savepoint;
+mod snapshot;
+mod store;
+
+pub use inspect::{describe, each_entry};
+pub use place::Place;
+pub use savepoint::{delete_savepoint, savepoints, take_savepoint};
+pub use store::{Resume, Store};

@@ -1,0 +1,82 @@
+//! Keeps a second process away from a job's state.
+//!
+//! In a folder the system's lock is enough. On S3 a lease only warns a newcomer off; what makes two writers impossible is
+//! that each manifest replaces a known version of the last.
+
+use std::fs::{self, File, TryLockError};
+use std::sync::LazyLock;
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Error, Result, anyhow};
+use object_store::PutMode;
+
+use crate::Place;
+
+const LOCK: &str = "lock";
+const RENEW_EVERY: Duration = Duration::from_secs(1);
+const LEASE: Duration = Duration::from_secs(4);
+
+static PROCESS: LazyLock<String> = LazyLock::new(crate::manifest::unique_name);
+
+#[derive(Default)]
+pub struct Lock {
+    _file: Option<File>,
+    renewal: Option<(Sender<()>, JoinHandle<()>)>,
+}
+
+pub fn in_use(place: &Place) -> Error {
+    anyhow!("another process is using the state in {place}")
+}
+
+impl Lock {
+    pub fn take(place: &Place) -> Result<Lock> {
+        let Some(folder) = place.folder() else { return Lock::lease(place.clone()) };
+        let failed = || format!("cannot keep state in {place}");
+        let file = fs::create_dir_all(folder).and_then(|()| File::create(folder.join(LOCK))).with_context(failed)?;
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => return Err(in_use(place)),
+            locked => locked.with_context(failed)?,
+        }
+        // The folder may be new, and must outlast a loss of power as its checkpoints do.
+        folder.ancestors().skip(1).take(2).for_each(|parent| _ = File::open(parent).and_then(|it| it.sync_all()));
+        Ok(Lock { _file: Some(file), renewal: None })
+    }
+
+    fn lease(place: Place) -> Result<Lock> {
+        let holder = || {
+            Ok::<_, Error>(place.get(LOCK)?.map(|(lease, _)| lease).filter(|it| !it.starts_with(PROCESS.as_bytes())))
+        };
+        let (first, since) = (holder()?, Instant::now());
+        while first.is_some() && since.elapsed() < LEASE {
+            thread::sleep(RENEW_EVERY / 4);
+            match holder()? {
+                None => break,
+                now if now != first => return Err(in_use(&place)),
+                _ => {}
+            }
+        }
+        let renew = |place: &Place| {
+            place.put(LOCK, format!("{} {}", *PROCESS, fastrand::u64(..)).into_bytes(), PutMode::Overwrite)
+        };
+        renew(&place)?;
+        let (held, released) = mpsc::channel();
+        let renewal = thread::Builder::new().name("lease".to_owned()).spawn(move || {
+            while released.recv_timeout(RENEW_EVERY) == Err(RecvTimeoutError::Timeout) {
+                _ = renew(&place);
+            }
+            _ = place.delete(LOCK);
+        })?;
+        Ok(Lock { _file: None, renewal: Some((held, renewal)) })
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        if let Some((held, renewal)) = self.renewal.take() {
+            drop(held);
+            _ = renewal.join();
+        }
+    }
+}

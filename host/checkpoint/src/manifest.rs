@@ -1,0 +1,166 @@
+//! The object that says what a checkpoint is made of. Replacing it is the commit.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Error, Result, anyhow, ensure};
+use penstock_core::function::Holds;
+use penstock_core::keys::{KEY_GROUPS, KEY_HASH};
+use penstock_core::plan::WindowShape;
+use penstock_core::recovery::Shelf;
+use penstock_row::Type;
+use serde::{Deserialize, Serialize};
+
+use crate::Place;
+
+pub const MANIFEST: &str = "checkpoint";
+const MAGIC: &str = "penstock-checkpoint";
+const VERSION: &str = "1";
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Manifest {
+    pub job: String,
+    /// 0 until the first checkpoint.
+    pub number: u64,
+    pub time: i64,
+    pub is_finished: bool,
+    /// Of the attempt that wrote it, or of the savepoint that it is.
+    pub writer: String,
+    /// The `writer` of the savepoint that the job started from.
+    pub origin: Option<String>,
+    /// Whether it is still that savepoint, with no checkpoint of its own.
+    pub is_origin: bool,
+    key_groups: usize,
+    key_hash: String,
+    pub next_id: u32,
+    pub nodes: BTreeMap<String, StoredNode>,
+    /// Oldest first.
+    pub runs: Vec<RunInfo>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct StoredNode {
+    /// Its cells are under this. A node gets a new one when they are converted or dropped.
+    pub id: u32,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Kind {
+    Source,
+    Sink,
+    Operator(Box<StoredOperator>),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct StoredOperator {
+    pub component: String,
+    pub function: String,
+    pub role: StoredRole,
+    pub key: Option<Type>,
+    /// For each input: the fields of the key, or none if a function sets it.
+    pub key_by: Vec<(u8, Vec<String>)>,
+    pub states: Vec<StoredState>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub enum StoredRole {
+    Process,
+    Lookup,
+    Window { shape: WindowShape, processing_time: bool },
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct StoredState {
+    pub name: String,
+    pub holds: Holds,
+    pub ttl_ms: Option<i64>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct RunInfo {
+    pub name: String,
+    pub bytes: u64,
+    pub index_bytes: u64,
+    pub index_crc: u32,
+    /// Deletes count.
+    pub cells: u64,
+    pub deletes: u64,
+}
+
+/// One shelf of one node.
+pub type Space = u32;
+
+pub fn space(id: u32, shelf: Shelf) -> Space {
+    id * 4 + shelf as u32
+}
+
+pub fn unique_name() -> String {
+    format!("{:016x}", fastrand::u64(..))
+}
+
+pub fn now() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64
+}
+
+pub fn damaged(place: &Place, name: &str, how: &str) -> Error {
+    anyhow!(
+        "the checkpoint is damaged: {place}/{name} {how}; restore its folder from a copy, or start from a savepoint"
+    )
+}
+
+impl Manifest {
+    pub fn empty() -> Manifest {
+        Manifest {
+            job: String::new(),
+            number: 0,
+            time: now(),
+            is_finished: false,
+            writer: String::new(),
+            origin: None,
+            is_origin: false,
+            key_groups: KEY_GROUPS,
+            key_hash: KEY_HASH.to_owned(),
+            next_id: 0,
+            nodes: BTreeMap::new(),
+            runs: Vec::new(),
+        }
+    }
+
+    pub fn new_id(&mut self) -> u32 {
+        self.next_id += 1;
+        self.next_id - 1
+    }
+
+    /// Those that belong to a node, in order.
+    pub fn spaces(&self) -> Vec<Space> {
+        let shelves = |node: &StoredNode| [Shelf::Keyed, Shelf::Broadcast, Shelf::Notes].map(|it| space(node.id, it));
+        let mut spaces: Vec<_> = self.nodes.values().flat_map(shelves).collect();
+        spaces.sort_unstable();
+        spaces
+    }
+
+    pub fn encode(&self) -> Result<Vec<u8>> {
+        let json = serde_json::to_string(self)? + "\n";
+        Ok(format!("{MAGIC} {VERSION} {:08x}\n{json}", crc32fast::hash(json.as_bytes())).into_bytes())
+    }
+
+    pub fn decode(bytes: &[u8], place: &Place) -> Result<Manifest> {
+        let text = String::from_utf8_lossy(bytes);
+        let (head, json) = text.split_once('\n').unwrap_or_default();
+        let [MAGIC, version, rest @ ..] = &head.split(' ').collect::<Vec<_>>()[..] else {
+            return Err(damaged(place, MANIFEST, "does not begin as a checkpoint does"));
+        };
+        ensure!(
+            *version == VERSION,
+            "{place}/{MANIFEST} is damaged, or was written by a newer Penstock: its format is not {VERSION}"
+        );
+        ensure!(
+            rest == [format!("{:08x}", crc32fast::hash(json.as_bytes()))],
+            damaged(place, MANIFEST, "fails its checksum")
+        );
+        let manifest: Manifest = serde_json::from_str(json)?;
+        let has_same_groups = manifest.key_groups == KEY_GROUPS && manifest.key_hash == KEY_HASH;
+        ensure!(has_same_groups, "{place} groups its keys in a way that this Penstock does not");
+        Ok(manifest)
+    }
+}

@@ -1,0 +1,229 @@
+//! A running job's hold on its checkpoints.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread::{self, JoinHandle};
+
+use anyhow::{Result, anyhow, bail, ensure};
+use object_store::{PutMode, UpdateVersion};
+use parking_lot::Mutex;
+use penstock_core::plan::Plan;
+use penstock_core::recovery::{Changes, Checkpoints, EachCell, Misfit, Node, Passing, Shelf};
+
+use crate::compaction::{self, MOST_RUNS};
+use crate::lock::{Lock, in_use};
+use crate::manifest::{MANIFEST, Manifest, Space, damaged, now, space, unique_name};
+use crate::merge::sort_journals;
+use crate::run::{RUNS, RunWriter};
+use crate::snapshot::Snapshot;
+use crate::{Place, fit};
+
+/// How a job takes up its state.
+pub struct Resume {
+    pub place: Place,
+    /// It replaces what `place` holds, unless that already comes from it.
+    pub savepoint: Option<Place>,
+    /// The nodes, and the states as `NODE.STATE`, that may be dropped if they no longer fit.
+    pub may_drop: Vec<String>,
+}
+
+pub struct Store {
+    shared: Arc<Shared>,
+    names: HashMap<Node, String>,
+    may_drop: Vec<String>,
+    compaction: Mutex<Option<JoinHandle<Result<()>>>>,
+    /// In words, what the job starts from. None if it starts afresh.
+    pub start: Option<String>,
+    _lock: Lock,
+}
+
+/// With the thread that compacts.
+struct Shared {
+    place: Place,
+    writer: String,
+    latest: Mutex<(Snapshot, Option<UpdateVersion>)>,
+    is_closing: AtomicBool,
+}
+
+impl Shared {
+    fn put(&self, bytes: Vec<u8>, version: &mut Option<UpdateVersion>) -> Result<()> {
+        let mode = match version.clone() {
+            _ if self.place.folder().is_some() => PutMode::Overwrite,
+            Some(version) => PutMode::Update(version),
+            None => PutMode::Create,
+        };
+        if let Some(written) = self.place.put(MANIFEST, bytes, mode)? {
+            *version = Some(written);
+            return Ok(());
+        }
+        // A request that was sent again may have met its own first try.
+        match self.place.get(MANIFEST)?.map(|(bytes, _)| Manifest::decode(&bytes, &self.place)).transpose()? {
+            Some(found) if found.writer == self.writer => {
+                bail!(Passing(format!("an answer from {} was lost", self.place)))
+            }
+            _ => Err(in_use(&self.place)),
+        }
+    }
+
+    /// Makes a change to the checkpoint durable.
+    fn update(&self, change: impl FnOnce(&mut Snapshot)) -> Result<()> {
+        let (latest, version) = &mut *self.latest.lock();
+        let mut next = latest.clone();
+        change(&mut next);
+        next.manifest.writer.clone_from(&self.writer);
+        self.put(next.encode()?, version)?;
+        *latest = next;
+        Ok(())
+    }
+
+    /// Writes the manifest as it is but for its writer, so that whoever had it before can commit nothing more.
+    fn take_over(&self, mut manifest: Manifest) -> Result<()> {
+        let version = &mut self.latest.lock().1;
+        let stale = version.clone().map_or(PutMode::Create, PutMode::Update);
+        manifest.writer.clone_from(&self.writer);
+        self.put(manifest.encode()?, version)?;
+        let is_fenced = self.place.folder().is_some() || self.place.put(MANIFEST, manifest.encode()?, stale)?.is_none();
+        ensure!(
+            is_fenced,
+            "{} does not honour conditional writes, which keep two processes from one state",
+            self.place
+        );
+        Ok(())
+    }
+
+    fn compact(&self) -> Result<()> {
+        loop {
+            let snapshot = self.latest.lock().0.clone();
+            let Some(chosen) = compaction::choose(&snapshot) else { return Ok(()) };
+            let merged = Arc::new(compaction::merge(&snapshot, chosen.clone(), &self.place, &self.is_closing)?);
+            self.update(|latest| _ = latest.runs.splice(chosen.clone(), [merged]))?;
+            snapshot.runs[chosen].iter().try_for_each(|run| run.delete())?;
+        }
+    }
+}
+
+impl Store {
+    /// Fails with a `Misfit` if the plan would orphan or misread stored state.
+    pub fn open(Resume { place, savepoint, may_drop }: &Resume, plan: &Plan) -> Result<Store> {
+        let _lock = Lock::take(place)?;
+        let (found, version) = place.get(MANIFEST)?.unzip();
+        let stored = match found.map(|bytes| Manifest::decode(&bytes, place)) {
+            None if !place.child(RUNS).list()?.is_empty() => Err(damaged(place, MANIFEST, "is missing")),
+            stored => stored.unwrap_or_else(|| Ok(Manifest::empty())),
+        };
+        // A savepoint is how one gets past a damaged checkpoint.
+        let stored = if savepoint.is_some() { stored.ok() } else { Some(stored?) };
+        let latest = Mutex::new((Snapshot { manifest: Manifest::empty(), runs: Vec::new() }, version));
+        let shared = Arc::new(Shared { place: place.clone(), writer: unique_name(), latest, is_closing: false.into() });
+        stored.clone().map_or(Ok(()), |stored| shared.take_over(stored))?;
+
+        let is_begun =
+            |saved: &Snapshot| stored.as_ref().is_some_and(|it| it.origin.as_ref() == Some(&saved.manifest.writer));
+        let saved = savepoint.as_ref().map(|it| Snapshot::read(it, Ok)).transpose()?.filter(|saved| !is_begun(saved));
+        let (snapshot, start) = match saved.zip(savepoint.as_ref()) {
+            Some((saved, savepoint)) => {
+                let mut copy = saved.copy_to(place)?;
+                (copy.manifest.origin, copy.manifest.is_origin) = (Some(saved.manifest.writer), true);
+                (copy, Some(format!("starting from the savepoint {savepoint}")))
+            }
+            None => {
+                let snapshot = Snapshot::of(place, stored.unwrap_or_else(Manifest::empty))?;
+                let start = match &snapshot.manifest {
+                    Manifest { number: 0, .. } => None,
+                    Manifest { is_finished: true, .. } => Some(format!(
+                        "the job had already finished, so its input is not read again; to start afresh, remove {place}"
+                    )),
+                    Manifest { number, .. } => Some(format!("resuming from checkpoint {number} in {place}")),
+                };
+                (snapshot, start)
+            }
+        };
+        shared.latest.lock().0 = fit::to_plan(snapshot, plan, may_drop, place)?;
+        let names = plan.nodes().map(|node| (node, plan.name_of(node).to_owned())).collect();
+        Ok(Store { shared, names, may_drop: may_drop.clone(), compaction: Mutex::new(None), start, _lock })
+    }
+
+    fn snapshot(&self) -> Snapshot {
+        self.shared.latest.lock().0.clone()
+    }
+
+    fn space_of(&self, snapshot: &Snapshot, node: Node, shelf: Shelf) -> Space {
+        space(snapshot.manifest.nodes[&self.names[&node]].id, shelf)
+    }
+
+    /// Reports how the last compaction went, and starts another if one is needed.
+    fn tend(&self) -> Result<()> {
+        let (mut compaction, snapshot) = (self.compaction.lock(), self.snapshot());
+        if let Some(last) = compaction.take_if(|last| last.is_finished() || snapshot.runs.len() >= MOST_RUNS) {
+            last.join().map_err(|_| anyhow!("compaction panicked, which is a fault in Penstock"))??;
+        }
+        if compaction.is_none() && compaction::choose(&snapshot).is_some() {
+            let shared = self.shared.clone();
+            *compaction = Some(thread::Builder::new().name("compact".to_owned()).spawn(move || shared.compact())?);
+        }
+        Ok(())
+    }
+}
+
+impl Checkpoints for Store {
+    fn scan(&self, node: Node, shelf: Shelf, hashes: RangeInclusive<u32>, each: EachCell<'_>) -> Result<()> {
+        let snapshot = self.snapshot();
+        snapshot.scan(self.space_of(&snapshot, node, shelf), hashes, each)
+    }
+
+    fn discard(&self, node: Node, misfit: &Misfit) -> Result<()> {
+        let (name, manifest) = (&self.names[&node], &mut self.shared.latest.lock().0.manifest);
+        let advice = if matches!(node, Node::Source(_)) { "read it from its start" } else { "start its output afresh" };
+        ensure!(
+            self.may_drop.contains(name),
+            "cannot resume `{name}`: {misfit}; to {advice}, pass `--drop-state {name}`"
+        );
+        let id = manifest.new_id();
+        manifest.nodes.entry(name.clone()).and_modify(|node| node.id = id);
+        Ok(())
+    }
+
+    fn is_from_savepoint(&self) -> bool {
+        self.shared.latest.lock().0.manifest.is_origin
+    }
+
+    fn begin(&self) -> Result<()> {
+        // Listed before the write, which shows that none of it is a later process's.
+        let (place, snapshot) = (&self.shared.place, self.snapshot());
+        let (runs, others) = (place.child(RUNS).list()?, place.list()?);
+        self.shared.update(|_| {})?;
+        for name in runs.iter().filter(|name| snapshot.runs.iter().all(|run| run.info.name != **name)) {
+            place.child(RUNS).delete(name)?;
+        }
+        let is_torn = |name: &&String| name.strip_prefix(MANIFEST).is_some_and(|rest| rest.starts_with('#'));
+        others.iter().filter(is_torn).try_for_each(|name| place.delete(name))
+    }
+
+    fn commit(&self, changes: Vec<Changes>, is_finished: bool) -> Result<()> {
+        let (snapshot, mut by_space) = (self.snapshot(), BTreeMap::<Space, Vec<&[u8]>>::new());
+        for Changes { node, shelf, journal } in &changes {
+            by_space.entry(self.space_of(&snapshot, *node, *shelf)).or_default().push(journal);
+        }
+        let mut writer = RunWriter::new(&self.shared.place);
+        for (space, journals) in by_space {
+            sort_journals(&journals, |cell| writer.push(space, cell))?;
+        }
+        drop(changes);
+        let run = Arc::new(writer.finish()?);
+        self.shared.update(|Snapshot { manifest, runs }| {
+            runs.push(run);
+            (manifest.number, manifest.time) = (manifest.number + 1, now());
+            (manifest.is_finished, manifest.is_origin) = (is_finished, false);
+        })?;
+        self.tend()
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        self.shared.is_closing.store(true, Relaxed);
+        self.compaction.lock().take().map(JoinHandle::join);
+    }
+}

@@ -1,0 +1,129 @@
+//! `penstock run`.
+
+use std::path::Path;
+use std::process;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use clap::Args;
+use penstock_checkpoint::{Place, Resume, Store};
+use penstock_core::function::Level;
+use penstock_core::memory::StateMemory;
+use penstock_core::plan::Plan;
+use penstock_core::recovery::Checkpoints;
+use penstock_dataflow::{Checkpointing, Job};
+use penstock_job::Invalid;
+use sysinfo::{MemoryRefreshKind, System};
+
+use crate::progress::Progress;
+use crate::resources::Resources;
+use crate::{JobArgs, job_file, say, summary, wrong_call};
+
+#[derive(Args)]
+pub struct RunArgs {
+    #[command(flatten)]
+    job: JobArgs,
+    /// Keep checkpoints in this folder or under this s3:// URL, and resume from them [default: .penstock/JOB beside
+    /// the job file, if the job follows a source]
+    #[arg(long, value_name = "DIR|URL")]
+    state_dir: Option<String>,
+    /// Keep no checkpoints, even if the job follows a source
+    #[arg(long, conflicts_with_all = ["state_dir", "from_savepoint"])]
+    no_checkpoints: bool,
+    /// How often to take a checkpoint
+    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = humantime::parse_duration)]
+    checkpoint_every: Duration,
+    /// Start from a savepoint: its name within the state folder, or its path or URL
+    #[arg(long, value_name = "NAME|DIR|URL")]
+    from_savepoint: Option<String>,
+    /// Drop the stored state of a node, or of NODE.STATE, if it no longer fits the job
+    #[arg(long, value_name = "NAME")]
+    drop_state: Vec<String>,
+    /// The memory for keyed state, past which it spills to disk [default: the job file's, or else half of all]
+    #[arg(long, value_name = "SIZE")]
+    state_memory: Option<bytesize::ByteSize>,
+    /// Show functions' debug logs too
+    #[arg(long, short)]
+    verbose: bool,
+}
+
+fn half_of_memory() -> usize {
+    let mut system = System::new();
+    system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
+    (system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory) / 2) as usize
+}
+
+impl RunArgs {
+    fn default_state_dir(&self, plan: &Plan) -> Option<String> {
+        let file = job_file(&self.job.job);
+        // A job without a name goes by its file's, however the path to that is spelled.
+        let name =
+            if Path::new(&plan.name) == file { file.file_stem()?.to_string_lossy() } else { plan.name.as_str().into() };
+        let name: String = name.chars().map(|c| if c.is_alphanumeric() || c == '-' { c } else { '_' }).collect();
+        let follows = plan.sources.iter().any(|source| source.info.follows);
+        (follows && !self.no_checkpoints).then(|| file.with_file_name(".penstock").join(name).display().to_string())
+    }
+
+    fn resume(&self, plan: &Plan, resources: &Resources) -> Result<Option<Resume>> {
+        let Some(url) = self.state_dir.clone().or_else(|| self.default_state_dir(plan)) else {
+            if self.from_savepoint.is_some() {
+                bail!("`--from-savepoint` needs a `--state-dir`");
+            }
+            return Ok(None);
+        };
+        let place = Place::new(&url, resources.runtime())?;
+        let savepoint = self.from_savepoint.as_deref().map(|savepoint| match savepoint.contains('/') {
+            true => Place::new(savepoint, resources.runtime()),
+            false => place.savepoint(savepoint),
+        });
+        Ok(Some(Resume { savepoint: savepoint.transpose()?, place, may_drop: self.drop_state.clone() }))
+    }
+
+    fn memory(&self, plan: &Plan, resume: Option<&Resume>, resources: &Resources) -> StateMemory {
+        let limit = self.state_memory.map(|size| size.as_u64() as usize).or(plan.state_memory);
+        let folder = resume.and_then(|resume| resume.place.folder()).or(resources.cache());
+        let folder = folder.map_or_else(std::env::temp_dir, Path::to_owned);
+        StateMemory::new(limit.unwrap_or_else(half_of_memory), Box::new(move || penstock_spill::open(&folder)))
+    }
+
+    pub fn run(&self, resources: &Resources) -> Result<()> {
+        let plan = self.job.plan(resources)?;
+        let resume = self.resume(&plan, resources).map_err::<Invalid, _>(wrong_call)?;
+        let (progress, started, verbose) = (Progress::new(&plan), Instant::now(), self.verbose);
+        let shown = progress.clone();
+        let log = move |level: Level, message: &str| {
+            if verbose || level > Level::Debug {
+                shown.say(&format!("{}: {message}", format!("{level:?}").to_lowercase()));
+            }
+        };
+        let open = resume.as_ref().map(|resume| {
+            let log = log.clone();
+            move |plan: &Plan| -> Result<Arc<dyn Checkpoints>> {
+                let store = Store::open(resume, plan)?;
+                if let Some(start) = &store.start {
+                    log(Level::Info, start);
+                    for source in plan.sources.iter().filter(|source| !source.info.can_replay) {
+                        log(
+                            Level::Warn,
+                            &format!(
+                                "`{}` is a stream, so what came after the checkpoint is not read again",
+                                source.name
+                            ),
+                        );
+                    }
+                }
+                Ok(Arc::new(store))
+            }
+        });
+        let memory = self.memory(&plan, resume.as_ref(), resources);
+        let job = Arc::new(Job::new(plan, memory, Box::new(log), resources.runtime().clone()));
+        let (stopped, is_stopping) = (job.clone(), AtomicBool::new(false));
+        ctrlc::set_handler(move || if is_stopping.swap(true, Relaxed) { process::exit(1) } else { stopped.stop() })?;
+        let checkpointing = open.as_ref().map(|open| Checkpointing { every: self.checkpoint_every, open });
+        let ending = progress.show_during(&job, || job.run(checkpointing))?;
+        say(summary::of(&job, ending, started.elapsed()));
+        Ok(())
+    }
+}

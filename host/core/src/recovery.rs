@@ -1,0 +1,90 @@
+//! What a running job needs of its checkpoints, and the two kinds of error that recovery tells from the rest.
+
+use std::fmt::{self, Display};
+use std::io;
+use std::ops::RangeInclusive;
+
+use anyhow::Result;
+
+use crate::cells::Cell;
+
+/// Indexes are into the plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Node {
+    Source(usize),
+    Operator(usize),
+    Sink(usize),
+}
+
+/// Each node has three sets of cells. Their numbers are part of the checkpoint format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Shelf {
+    /// An operator's keyed state, or what a source remembers of its input.
+    Keyed = 0,
+    Broadcast = 1,
+    /// Small things under fixed names, such as watermarks.
+    Notes = 2,
+}
+
+/// The note that holds the elements which wait for an operator's lookups.
+pub const PENDING: &str = "pending";
+
+pub struct Changes {
+    pub node: Node,
+    pub shelf: Shelf,
+    /// In the order written. Two journals of one checkpoint never name the same cell.
+    pub journal: Vec<u8>,
+}
+
+pub type EachCell<'a> = &'a mut dyn FnMut(Cell<'_>) -> Result<()>;
+
+/// One attempt's hold on a job's checkpoints. It starts from the last one, already made to fit the plan.
+pub trait Checkpoints: Send + Sync {
+    /// Gives the cells within a range of hashes, in order. It serves only until the first commit.
+    fn scan(&self, node: Node, shelf: Shelf, hashes: RangeInclusive<u32>, each: EachCell<'_>) -> Result<()>;
+    /// Forgets a source or sink that no longer fits what is stored, if the user has allowed that.
+    fn discard(&self, node: Node, misfit: &Misfit) -> Result<()>;
+    /// Whether it starts from a savepoint, and has yet to commit anything of its own.
+    fn is_from_savepoint(&self) -> bool;
+    /// Called once all sources and sinks are open, so that a job which cannot start changes nothing.
+    fn begin(&self) -> Result<()>;
+    /// Returns once the checkpoint is durable.
+    fn commit(&self, changes: Vec<Changes>, is_finished: bool) -> Result<()>;
+}
+
+/// A source's input or a sink's output is not as the checkpoint left it.
+#[derive(Debug)]
+pub struct Misfit(pub String);
+
+/// A fault outside the job that may be gone at the next attempt.
+#[derive(Debug)]
+pub struct Passing(pub String);
+
+impl Display for Misfit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl Display for Passing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Misfit {}
+impl std::error::Error for Passing {}
+
+/// Whether a connector has said so, or the system failed in a way that does not need a person.
+pub fn is_passing(error: &anyhow::Error) -> bool {
+    use io::ErrorKind::*;
+    const EIO: i32 = 5;
+    let passes = |error: &io::Error| {
+        error.raw_os_error() == Some(EIO)
+            || matches!(
+                error.kind(),
+                TimedOut | Interrupted | ResourceBusy | StaleNetworkFileHandle | NetworkDown | HostUnreachable
+            )
+    };
+    error.chain().any(|cause| cause.is::<Passing>() || cause.downcast_ref().is_some_and(passes))
+}

@@ -1,0 +1,154 @@
+//! One attempt at a job: opens its sources and sinks where the checkpoint left them, starts its threads, and waits.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use crossbeam_channel::{Receiver, Sender, unbounded};
+use parking_lot::Mutex;
+use penstock_core::connector::{Sink, SinkStart, SourceStart};
+use penstock_core::plan::Producer;
+use penstock_core::recovery::{Checkpoints, Misfit, Node, Shelf};
+use penstock_formats::header_line;
+use penstock_operators::{JobContext, Surroundings};
+
+use crate::clock::Clock;
+use crate::committer::{Commit, Committer};
+use crate::control::Control;
+use crate::cuts::Cuts;
+use crate::notes::{BACKLOG, ENDED, Notes, STAGED};
+use crate::reader::{self, Reader};
+use crate::stage::{Seat, Start};
+use crate::topology::{self, StagePlan};
+use crate::writer::{Delivery, Writer};
+use crate::{Ending, worker};
+
+pub struct Attempt {
+    job: Arc<JobContext>,
+    control: Arc<Control>,
+    checkpoints: Option<Arc<dyn Checkpoints>>,
+    commit_every: Option<Duration>,
+    notes: Notes,
+}
+
+impl Attempt {
+    pub fn new(
+        surroundings: &Arc<Surroundings>,
+        control: Arc<Control>,
+        checkpoints: Option<Arc<dyn Checkpoints>>,
+        commit_every: Option<Duration>,
+    ) -> Attempt {
+        let told = control.clone();
+        let on_answer = Box::new(move || told.raise(&told.has_answers));
+        let job = Arc::new(JobContext::new(surroundings.clone(), checkpoints.is_some(), on_answer));
+        Attempt { job, control, checkpoints, commit_every, notes: Notes::default() }
+    }
+
+    pub fn run(mut self, bell: &Receiver<()>) -> Result<Ending> {
+        let job = self.job.clone();
+        if let Some(checkpoints) = &self.checkpoints {
+            self.notes = Notes::read(&job.plan, checkpoints.as_ref())?;
+        }
+        let readers = (0..job.plan.sources.len()).map(|it| self.open(Node::Source(it), |this| this.open_source(it)));
+        let readers = readers.collect::<Result<_>>()?;
+        let sinks = (0..job.plan.sinks.len()).map(|it| self.open(Node::Sink(it), |this| this.open_sink(it)));
+        let mut sinks = sinks.collect::<Result<Vec<_>>>()?;
+        let (control, checkpoints) = (&*self.control, self.checkpoints.as_deref());
+        checkpoints.map_or(Ok(()), Checkpoints::begin)?;
+        let ending = thread::scope(|scope| {
+            let mut writers = Vec::new();
+            for (index, sink) in sinks.iter_mut().enumerate() {
+                let ((sender, deliveries), writer) = (unbounded(), Writer { job: &job, control, index });
+                let backlog = self.notes.get(Node::Sink(index), BACKLOG).unwrap_or_default();
+                let thread = thread::Builder::new().name(format!("write {}", job.plan.sinks[index].name));
+                thread.spawn_scoped(scope, move || writer.run(sink.as_mut(), backlog, deliveries))?;
+                writers.push(sender);
+            }
+            let mut committer = Committer { job: &job, control, checkpoints, notes: self.notes.clone() };
+            let (sender, commits) = unbounded();
+            let thread = thread::Builder::new().name("commit".to_owned());
+            thread.spawn_scoped(scope, move || control.guard("the committer", || committer.run(commits)))?;
+            self.work(readers, writers, sender, bell)
+        })?;
+        control.take_failure().map_or(Ok(ending), Err)
+    }
+
+    /// Opens a source or sink. One that does not fit the checkpoint starts afresh, if the user has allowed that.
+    fn open<T>(&mut self, node: Node, open: impl Fn(&Attempt) -> Result<T>) -> Result<T> {
+        let mut outcome = open(self);
+        let misfit = outcome.as_ref().err().and_then(|error| error.downcast_ref::<Misfit>());
+        if let Some((misfit, checkpoints)) = misfit.zip(self.checkpoints.as_ref()) {
+            checkpoints.discard(node, misfit)?;
+            self.notes.forget(node);
+            outcome = open(self);
+        }
+        let kind = if matches!(node, Node::Source(_)) { "source" } else { "sink" };
+        outcome.with_context(|| format!("{kind} `{}` failed", self.job.plan.name_of(node)))
+    }
+
+    fn open_source(&self, source: usize) -> Result<Reader> {
+        let (plan, mut remembered) = (&self.job.plan, Vec::new());
+        let (node, has_ended) = (&plan.sources[source], self.notes.get(Node::Source(source), ENDED).is_some());
+        // A file that has been read to its end is opened all the same, to notice if it has been replaced.
+        let is_opened = !has_ended || !node.info.is_table;
+        if let Some(checkpoints) = self.checkpoints.as_ref().filter(|_| is_opened) {
+            checkpoints.scan(Node::Source(source), Shelf::Keyed, 0..=u32::MAX, &mut |cell| {
+                remembered.push((cell.key.to_vec(), cell.value.unwrap_or_default().to_vec()));
+                Ok(())
+            })?;
+        }
+        let may_correct = node.info.has_changes || plan.takes_changes(Producer::Source { source, output: 0 });
+        let start = SourceStart { is_checkpointed: self.job.is_checkpointed, remembered, may_correct };
+        let opened = is_opened.then(|| (node.info.open)(start)).transpose()?.filter(|_| !has_ended);
+        Reader::start(&node.name, opened, plan.parallelism, self.control.bell.clone())
+    }
+
+    fn open_sink(&self, sink: usize) -> Result<Box<dyn Sink>> {
+        let node = &self.job.plan.sinks[sink];
+        (node.info.open)(SinkStart {
+            header: header_line(&node.format),
+            is_checkpointed: self.job.is_checkpointed,
+            note: self.notes.get(Node::Sink(sink), STAGED).map(<[u8]>::to_vec),
+            may_move: self.checkpoints.as_ref().is_some_and(|checkpoints| checkpoints.is_from_savepoint()),
+        })
+    }
+
+    /// Runs the workers, with the clock on this thread.
+    fn work(
+        &self,
+        readers: Vec<Reader>,
+        writers: Vec<Sender<Delivery>>,
+        commits: Sender<Commit>,
+        bell: &Receiver<()>,
+    ) -> Result<Ending> {
+        let Attempt { job, control, notes, .. } = self;
+        let (plan, stages): (_, Arc<[StagePlan]>) = (&job.plan, topology::stages(&job.plan).into());
+        let subtasks = (stages.len() - plan.sources.len()) * plan.parallelism;
+        let owners = (0..plan.operators.len()).map(|it| Arc::new(notes.owners(it, plan.parallelism))).collect();
+        let restored = reader::budget(plan.parallelism, control.bell.clone());
+        let start = |checkpoints| Arc::new(Start { checkpoints, notes: notes.clone(), credit: restored.charge(0) });
+        let start = self.checkpoints.clone().map(start);
+        let seat = Seat { job: job.clone(), control: control.clone(), stages, worker: 0, owners, start };
+        let cuts = Cuts::new(job, control, commits, self.commit_every, &seat.owners);
+
+        let (tick_senders, ticks): (Vec<_>, Vec<_>) = (0..plan.parallelism).map(|_| unbounded()).unzip();
+        let threads = Arc::new(Mutex::new(Vec::new()));
+        let guards = timely::execute(timely::Config::process(plan.parallelism), move |timely| {
+            let seat = Seat { worker: timely.index(), ..seat.clone() };
+            threads.lock().push(thread::current());
+            if catch_unwind(AssertUnwindSafe(|| worker::run(timely, &seat, &ticks[seat.worker], &writers))).is_err() {
+                seat.control.fail_before(0, anyhow!("a worker panicked, which is a fault in Penstock"));
+                seat.control.raise(&seat.control.aborted);
+                threads.lock().iter().for_each(thread::Thread::unpark);
+            }
+            timely.installed_dataflows().into_iter().for_each(|dataflow| timely.drop_dataflow(dataflow));
+        });
+        let guards = guards.map_err(|cause| anyhow!("cannot start the workers: {cause}"))?;
+        let workers = tick_senders.into_iter().zip(guards.guards().iter().map(|guard| guard.thread().clone()));
+        let ending = Clock::new(job, control, readers, workers.collect(), cuts, restored).run(bell, subtasks);
+        guards.join();
+        Ok(ending)
+    }
+}

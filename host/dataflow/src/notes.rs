@@ -1,0 +1,85 @@
+//! The small things that a checkpoint holds of each node. Their names and bytes are part of the checkpoint format.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use penstock_core::cells::Cell;
+use penstock_core::keys::KeyGroupTable;
+use penstock_core::plan::Plan;
+use penstock_core::recovery::{Changes, Checkpoints, Node, Shelf};
+use serde::{Deserialize, Serialize};
+
+/// Of a source: it is there, and not empty, once the source has ended.
+pub const ENDED: &str = "ended";
+/// Of an operator: the parallelism and then each group's subtask, as little-endian `u16`s.
+pub const OWNERS: &str = "owners";
+pub const WATERMARKS: &str = "watermarks";
+/// Of a sink: what it says of its staged output.
+pub const STAGED: &str = "staged";
+/// Of a sink that cannot stage: the lines that it has yet to write.
+pub const BACKLOG: &str = "backlog";
+
+#[derive(Serialize, Deserialize)]
+pub struct Watermarks {
+    pub input: i64,
+    pub own: i64,
+    /// By the name of the way that they come.
+    pub feeds: Vec<(String, i64)>,
+}
+
+/// An empty note is the same as none.
+#[derive(Clone, Default)]
+pub struct Notes(HashMap<Node, HashMap<Vec<u8>, Vec<u8>>>);
+
+impl Notes {
+    pub fn read(plan: &Plan, checkpoints: &dyn Checkpoints) -> Result<Notes> {
+        let mut notes = Notes::default();
+        for node in plan.nodes() {
+            checkpoints.scan(node, Shelf::Notes, 0..=u32::MAX, &mut |cell| {
+                notes.0.entry(node).or_default().insert(cell.key.to_vec(), cell.value.unwrap_or_default().to_vec());
+                Ok(())
+            })?;
+        }
+        Ok(notes)
+    }
+
+    pub fn get(&self, node: Node, name: &str) -> Option<&[u8]> {
+        self.0.get(&node)?.get(name.as_bytes()).map(Vec::as_slice)
+    }
+
+    pub fn append(&mut self, node: Node, name: &str, bytes: &[u8]) {
+        if !bytes.is_empty() {
+            self.0.entry(node).or_default().entry(name.into()).or_default().extend_from_slice(bytes);
+        }
+    }
+
+    pub fn forget(&mut self, node: Node) {
+        self.0.remove(&node);
+    }
+
+    /// What turns `before` into these.
+    pub fn changes_since(&self, before: &Notes, plan: &Plan) -> Vec<Changes> {
+        let none = HashMap::new();
+        let changes = plan.nodes().map(|node| {
+            let ([old, new], mut journal) =
+                ([before, self].map(|notes| notes.0.get(&node).unwrap_or(&none)), Vec::new());
+            for name in new.keys().chain(old.keys()).filter(|name| old.get(*name) != new.get(*name)) {
+                Cell::named(name, new.get(name).map(Vec::as_slice)).write(&mut journal);
+            }
+            Changes { node, shelf: Shelf::Notes, journal }
+        });
+        changes.collect()
+    }
+
+    /// The stored table, unless the parallelism has changed.
+    pub fn owners(&self, operator: usize, parallelism: usize) -> KeyGroupTable {
+        let stored = self.get(Node::Operator(operator), OWNERS).unwrap_or_default().as_chunks().0;
+        let stored: Vec<_> = stored.iter().copied().map(u16::from_le_bytes).collect();
+        let owners = stored.strip_prefix(&[parallelism as u16]).and_then(|owners| owners.try_into().ok());
+        owners.map_or_else(|| KeyGroupTable::even(parallelism), |owners| KeyGroupTable(Box::new(owners)))
+    }
+}
+
+pub fn owners_note(owners: &KeyGroupTable, parallelism: usize) -> Vec<u8> {
+    [parallelism as u16].iter().chain(&*owners.0).flat_map(|number| number.to_le_bytes()).collect()
+}

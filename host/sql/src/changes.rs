@@ -1,0 +1,115 @@
+//! Sends a table's rows, and the differences between two readings of it.
+
+use std::mem;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use foldhash::HashMap;
+use penstock_core::batch::{Change, Encoding};
+use penstock_core::cells::Cell;
+use penstock_core::connector::{Chunk, SourceEvent, SourceStart};
+use tokio::sync::mpsc;
+
+const SNAPSHOT_CHUNK_BYTES: usize = 64 << 10;
+/// The changes that one poll finds arrive together, up to this size.
+const CHANGES_CHUNK_BYTES: usize = 16 << 20;
+
+/// Each row's number and line, by name: its key and, if rows before it had that key, how many.
+pub type Rows = HashMap<Vec<u8>, (u64, Box<[u8]>)>;
+
+/// Gathers lines into chunks.
+pub struct Outgoing<'a> {
+    /// Whether checkpoints hold the rows that were sent, so that the next attempt can send only what differs.
+    pub remembers: bool,
+    may_correct: bool,
+    events: &'a mpsc::Sender<Result<SourceEvent>>,
+    place: Arc<str>,
+    encoding: Arc<Encoding>,
+    bytes: Vec<u8>,
+    changes: Vec<Change>,
+    remember: Vec<u8>,
+    sent: u64,
+}
+
+impl<'a> Outgoing<'a> {
+    pub fn new(
+        events: &'a mpsc::Sender<Result<SourceEvent>>,
+        place: Arc<str>,
+        encoding: Arc<Encoding>,
+        start: &SourceStart,
+    ) -> Outgoing<'a> {
+        let (remembers, may_correct) = (start.is_checkpointed, start.may_correct);
+        Outgoing {
+            remembers,
+            may_correct,
+            events,
+            place,
+            encoding,
+            bytes: vec![],
+            changes: vec![],
+            remember: vec![],
+            sent: 0,
+        }
+    }
+
+    /// From here on, a record's position is its number among the changes.
+    pub fn count_changes(&mut self) {
+        (self.place, self.sent) = (format!("{} change", self.place).into(), 0);
+    }
+
+    fn push(&mut self, change: Change, name: &[u8], line: &[u8]) {
+        self.bytes.extend_from_slice(line);
+        self.changes.push(change);
+        if self.remembers && change != Change::Retract {
+            Cell::named(name, (change != Change::Delete).then_some(line)).write(&mut self.remember);
+        }
+    }
+
+    pub async fn send(&self, event: SourceEvent) -> Result<()> {
+        self.events.send(Ok(event)).await.map_err(|_| anyhow!("the job has stopped"))
+    }
+
+    pub async fn flush(&mut self) -> Result<()> {
+        self.flush_above(0).await
+    }
+
+    async fn flush_above(&mut self, bytes: usize) -> Result<()> {
+        if self.bytes.len() <= bytes {
+            return Ok(());
+        }
+        let (bytes, changes, first_line) = (mem::take(&mut self.bytes), mem::take(&mut self.changes), self.sent + 1);
+        self.sent += changes.len() as u64;
+        let (encoding, place, remember) = (self.encoding.clone(), self.place.clone(), mem::take(&mut self.remember));
+        let chunk =
+            Chunk { bytes, encoding, place, first_line, changes, holds_watermark: false, progress: None, remember };
+        self.send(SourceEvent::Chunk(chunk)).await
+    }
+
+    pub async fn send_row(&mut self, name: &[u8], line: &[u8]) -> Result<()> {
+        self.push(Change::Insert, name, line);
+        self.flush_above(SNAPSHOT_CHUNK_BYTES).await
+    }
+
+    /// Deletes go first, so that a row which takes another's place is not removed with it. Where nothing can be
+    /// corrected, only new rows are sent.
+    pub async fn send_changes(&mut self, before: &Rows, after: &Rows) -> Result<()> {
+        let gone = before.iter().filter(|(name, _)| self.may_correct && !after.contains_key(*name));
+        let mut deleted: Vec<_> = gone.map(|(name, row)| (row, name)).collect();
+        deleted.sort_unstable();
+        for ((_, line), name) in deleted {
+            self.push(Change::Delete, name, line);
+            self.flush_above(CHANGES_CHUNK_BYTES).await?;
+        }
+        let with_old =
+            after.iter().map(|(name, (number, line))| (number, name, line, before.get(name).map(|it| &it.1)));
+        let mut changed: Vec<_> =
+            with_old.filter(|(.., line, old)| old.is_none_or(|old| self.may_correct && old != *line)).collect();
+        changed.sort_unstable();
+        for (_, name, line, old) in changed {
+            old.inspect(|old| self.push(Change::Retract, name, old));
+            self.push(if old.is_some() { Change::Update } else { Change::Insert }, name, line);
+            self.flush_above(if self.may_correct { CHANGES_CHUNK_BYTES } else { SNAPSHOT_CHUNK_BYTES }).await?;
+        }
+        self.flush().await
+    }
+}
