@@ -39,7 +39,7 @@ BREAK(unlink, (const char *path), path)
 
 ssize_t write(int file, const void *bytes, size_t count) {
     struct stat status;
-    if (fstat(file, &status) == 0 && S_ISREG(status.st_mode) && is_its_turn()) {
+    if (fstat(file, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink > 0 && is_its_turn()) {
         REAL(write)(file, bytes, count / 2);
         return fail("write\n");
     }

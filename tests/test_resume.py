@@ -79,7 +79,9 @@ def test_a_csv_file_goes_on_with_its_header_and_line_numbers(job):
 
 
 @pytest.mark.parametrize("finished", [False, True])
-@pytest.mark.parametrize("change", [lambda text: text.replace("500", "501"), lambda text: text[:100]], ids=["edited", "cut"])
+@pytest.mark.parametrize(
+    "change", [lambda text: text.replace("500", "501"), lambda text: text[:100]], ids=["edited", "cut"]
+)
 def test_a_replaced_input_is_noticed(job, change, finished):
     counting(job, events(*(("a", n) for n in range(1000))))
     job.run(*STATE) if finished else until(job, 1000)

@@ -1,11 +1,11 @@
 """Checkpoints on a real S3 server."""
 
+import hashlib
 import os
 import shutil
 import signal
 import socket
 import subprocess
-import urllib.request
 import uuid
 from contextlib import ExitStack
 from pathlib import Path
@@ -15,7 +15,14 @@ import pytest
 from harness import events, eventually
 from resuming import counting, counts
 
-OPTIONS = ["-master.telemetry=false", "-s3.port.iceberg=0", "-master.volumeSizeLimitMB=256", "-volume.max=40", "-volume.preStopSeconds=0"]
+OPTIONS = [
+    "-master.telemetry=false",
+    "-s3.port.iceberg=0",
+    "-master.volumeSizeLimitMB=256",
+    "-volume.max=40",
+    "-volume.preStopSeconds=0",
+]
+KEYS = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "hunter2"}
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "penstock"
 
 
@@ -45,16 +52,17 @@ class Server:
 
     def start(self):
         with (self.folder / "log").open("a") as log:
-            self.process = subprocess.Popen(self.command, cwd=self.folder, stdout=log, stderr=log)
-        eventually(lambda: self.put("state", b"") + self.put("state/probe", b"ready") and self.put("state/probe", b"1"))
+            self.process = subprocess.Popen(
+                self.command, cwd=self.folder, env=os.environ | KEYS, stdout=log, stderr=log
+            )
+        eventually(lambda: self.put("state", "") | self.put("state/probe", "x") and self.put("state/probe", "x"))
 
     def put(self, path, body):
         assert self.process.poll() is None, (self.folder / "log").read_text()
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        try:
-            return opener.open(urllib.request.Request(f"{self.url}/{path}", body, method="PUT"), timeout=10).status
-        except OSError:
-            return 0
+        signed = ["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", ":".join(KEYS.values())]
+        signed += ["--header", f"x-amz-content-sha256: {hashlib.sha256(body.encode()).hexdigest()}", "--data", body]
+        command = ["curl", "--fail", "--noproxy", "*", "--max-time", "10", *signed, "-XPUT", f"{self.url}/{path}"]
+        return subprocess.run(command, capture_output=True).returncode == 0
 
     def stop(self):
         self.process.kill()
@@ -74,7 +82,7 @@ def server(tmp_path_factory):
 @pytest.fixture
 def state(job, server):
     job.env = {name: value for name, value in job.env.items() if not name.upper().endswith("_PROXY")}
-    job.env |= {"AWS_ENDPOINT": server.url, "AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "hunter2"}
+    job.env |= {"AWS_ENDPOINT": server.url, **KEYS}
     return f"--state-dir=s3://state/{uuid.uuid4()}"
 
 

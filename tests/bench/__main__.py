@@ -8,6 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from statistics import median
 
 import runs
+import state
 from inputs import Inputs
 
 # Each with its number of keys, where that is not the workload's default.
@@ -37,18 +38,24 @@ def short_run(name: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", action="append", choices=WORKLOADS, help="run this workload alone")
+    parser.add_argument("--only", action="append", choices=[*WORKLOADS, "state"], help="run this part alone")
     parser.add_argument("--records", type=int, default=20_000_000)
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
-    chosen = [Inputs(name, args.records, WORKLOADS[name]) for name in args.only or WORKLOADS]
+    parts = args.only or [*WORKLOADS, "state"]
+    inputs = {name: Inputs(name, args.records, keys) for name, keys in WORKLOADS.items()}
+    compared = [inputs[name] for name in parts if name != "state"]
+    stateful = [inputs["sensor-config"], inputs["even-keys"]] if "state" in parts else []
     with ProcessPoolExecutor() as pool:
-        list(pool.map(Inputs.prepare, chosen))
-    print("| Workload | Flink (parallelism) | Penstock | Ratio | Penstock's memory | 100 records |")
-    print("|---|---|---|---|---|---|")
-    for inputs in chosen:
-        short = short_run(inputs.name)
-        print(beside_flink(inputs, args.rounds) + short, flush=True)
+        list(pool.map(Inputs.prepare, {*compared, *stateful}))
+    if compared:
+        print("| Workload | Flink (parallelism) | Penstock | Ratio | Penstock's memory | 100 records |")
+        print("|---|---|---|---|---|---|")
+    for workload in compared:
+        short = short_run(workload.name)
+        print(beside_flink(workload, args.rounds) + short, flush=True)
+    for line in state.report(stateful[0], stateful[1], 2 * args.rounds + 1) if stateful else []:
+        print(line, flush=True)
     shutil.rmtree(runs.OUT)
 
 

@@ -60,13 +60,6 @@ class Inputs:
             totals[sink] += crc32(compact(record).encode())
         self.digests.write_text(json.dumps({sink: (counts[sink], totals[sink]) for sink in workload.sinks}))
 
-    def warm(self) -> None:
-        """Puts the inputs in the page cache, so that no run waits for the disk."""
-        for file in self.folder.iterdir():
-            with file.open("rb", buffering=0) as data:
-                while data.read(1 << 20):
-                    pass
-
     def check(self, out: Path) -> None:
         for sink, right in json.loads(self.digests.read_text()).items():
             if not any(digest(out / sink, respell) == tuple(right) for respell in (False, True)):

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from inputs import CACHE, Inputs
 
 ROOT = Path(__file__).resolve().parents[2]
+PENSTOCK = ROOT / "target/release/penstock"
 OUT = CACHE / "out"
 
 
@@ -24,7 +25,7 @@ class Run(NamedTuple):
 def timed(arguments: Sequence[str | Path]) -> Run:
     """Runs `penstock`, from the start of its process to its exit."""
     started = time.perf_counter()
-    with subprocess.Popen([ROOT / "target/release/penstock", *arguments], stderr=subprocess.PIPE) as process:
+    with subprocess.Popen([PENSTOCK, *arguments], stderr=subprocess.PIPE) as process:
         assert process.stderr is not None
         said = process.stderr.read()
         _, status, usage = os.wait4(process.pid, 0)
@@ -44,9 +45,17 @@ def example_arguments(inputs: Inputs) -> list[str | Path]:
     return ["run", file, *(f"--set={name}.url={url}" for name, url in urls.items())]
 
 
+def warm(file: Path) -> None:
+    """Puts a file in the page cache, so that no run waits for the disk to read it."""
+    with file.open("rb", buffering=0) as data:
+        while data.read(1 << 20):
+            pass
+
+
 def reset(inputs: Inputs) -> None:
     shutil.rmtree(OUT, ignore_errors=True)
-    inputs.warm()
+    for file in inputs.folder.iterdir():
+        warm(file)
 
 
 def penstock(inputs: Inputs, *options: str | Path) -> Run:

@@ -9,7 +9,7 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Error, Result, anyhow};
+use anyhow::{Context, Error, Result, anyhow, ensure};
 use object_store::PutMode;
 
 use crate::Place;
@@ -48,14 +48,14 @@ impl Lock {
         let holder = || {
             Ok::<_, Error>(place.get(LOCK)?.map(|(lease, _)| lease).filter(|it| !it.starts_with(PROCESS.as_bytes())))
         };
-        let (first, since) = (holder()?, Instant::now());
-        while first.is_some() && since.elapsed() < LEASE {
+        let (mut last, mut since, mut renewals) = (holder()?, Instant::now(), 0);
+        while last.is_some() && since.elapsed() < LEASE {
             thread::sleep(RENEW_EVERY / 4);
-            match holder()? {
-                None => break,
-                now if now != first => return Err(in_use(&place)),
-                _ => {}
+            if std::mem::replace(&mut last, holder()?) != last && last.is_some() {
+                (since, renewals) = (Instant::now(), renewals + 1);
             }
+            // One may have been on its way when its process died.
+            ensure!(renewals < 2, in_use(&place));
         }
         let renew = |place: &Place| {
             place.put(LOCK, format!("{} {}", *PROCESS, fastrand::u64(..)).into_bytes(), PutMode::Overwrite)

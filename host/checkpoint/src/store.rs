@@ -44,6 +44,7 @@ struct Shared {
     place: Place,
     writer: String,
     latest: Mutex<(Snapshot, Option<UpdateVersion>)>,
+    is_taken: AtomicBool,
     is_closing: AtomicBool,
 }
 
@@ -56,6 +57,7 @@ impl Shared {
         };
         if let Some(written) = self.place.put(MANIFEST, bytes, mode)? {
             *version = Some(written);
+            self.is_taken.store(true, Relaxed);
             return Ok(());
         }
         // A request that was sent again may have met its own first try.
@@ -63,7 +65,9 @@ impl Shared {
             Some(found) if found.writer == self.writer => {
                 bail!(Passing(format!("an answer from {} was lost", self.place)))
             }
-            _ => Err(in_use(&self.place)),
+            _ if self.is_taken.load(Relaxed) => Err(in_use(&self.place)),
+            // The last write of a process that died may arrive late.
+            _ => bail!(Passing(format!("{} changed while it was being opened", self.place))),
         }
     }
 
@@ -116,7 +120,13 @@ impl Store {
         // A savepoint is how one gets past a damaged checkpoint.
         let stored = if savepoint.is_some() { stored.ok() } else { Some(stored?) };
         let latest = Mutex::new((Snapshot { manifest: Manifest::empty(), runs: Vec::new() }, version));
-        let shared = Arc::new(Shared { place: place.clone(), writer: unique_name(), latest, is_closing: false.into() });
+        let shared = Arc::new(Shared {
+            place: place.clone(),
+            writer: unique_name(),
+            latest,
+            is_taken: false.into(),
+            is_closing: false.into(),
+        });
         stored.clone().map_or(Ok(()), |stored| shared.take_over(stored))?;
 
         let is_begun =

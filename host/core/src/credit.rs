@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
 
 use crossbeam_channel::Sender;
 
 const SMALLEST_SLICE: usize = 1 << 10;
 const FIRST_SLICE: usize = 16 << 10;
-const SLOW_SLICE: Duration = Duration::from_millis(250);
 const LARGEST_SLICE: usize = 256 << 10;
 
 pub struct Budget {
@@ -50,10 +48,9 @@ impl Budget {
         self.slice.load(Relaxed)
     }
 
-    /// Slices grow while they pass quickly, and shrink when they do not, so that a checkpoint never waits long for them.
-    pub fn slice_took(&self, time: Duration) {
-        let slice = self.slice();
-        let next = if time > SLOW_SLICE { slice / 2 } else { slice + slice / 8 };
+    /// Called for each slice that has been processed.
+    pub fn adjust_slice(&self, was_too_large: bool) {
+        let next = if was_too_large { self.slice() / 2 } else { self.slice() * 9 / 8 };
         self.slice.store(next.clamp(SMALLEST_SLICE, LARGEST_SLICE), Relaxed);
     }
 }

@@ -1,7 +1,7 @@
 //! The memory that a job's keyed state may use, and where the rest goes.
 
 use std::ops::Range;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use anyhow::Result;
 
@@ -28,5 +28,10 @@ pub struct StateMemory {
 impl StateMemory {
     pub fn new(limit: usize, open_spill: Box<SpillOpener>) -> StateMemory {
         StateMemory { limit, used: 0.into(), unsaved: 0.into(), holders: 0.into(), open_spill }
+    }
+
+    /// A checkpoint holds its changes in memory, so one comes early if they are many.
+    pub fn has_many_changes(&self) -> bool {
+        self.unsaved.load(Relaxed) > (self.limit / 16).max(4 << 20)
     }
 }

@@ -225,8 +225,8 @@ impl<'a> Clock<'a> {
         let in_turn = (0..count).map(|offset| (self.next_tick as usize + offset) % count);
         let worker = in_turn.min_by_key(|worker| backlog[*worker].load(SeqCst)).unwrap_or(0);
         backlog[worker].fetch_add(1, SeqCst);
-        let (budget, sent) = (self.readers[source].budget.clone(), Instant::now());
-        let work = Work { source, worker, chunk: Mutex::new(chunk), marks: Vec::from_iter(mark), budget, sent };
+        let (budget, memory, sent) = (self.readers[source].budget.clone(), self.job.memory.clone(), Instant::now());
+        let work = Work { source, worker, chunk: Mutex::new(chunk), marks: Vec::from_iter(mark), budget, memory, sent };
         self.send(origin, Task::Work(work));
     }
 

@@ -1,7 +1,7 @@
 //! Decides when the job is cut: to commit, or to move key groups.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Sender, unbounded};
@@ -53,14 +53,9 @@ impl<'a> Cuts<'a> {
         self.last.checked_add(self.every.filter(|_| next_tick > self.uncut)?)
     }
 
-    /// A checkpoint holds its changes in memory, so one comes early if they are many.
-    fn has_many_changes(&self) -> bool {
-        self.job.memory.unsaved.load(Relaxed) > (self.job.memory.limit / 12).max(4 << 20)
-    }
-
     /// Whether reading must wait for a checkpoint to be written.
     pub fn is_behind(&self) -> bool {
-        self.control.is_committing.load(SeqCst) && self.has_many_changes()
+        self.control.is_committing.load(SeqCst) && self.job.memory.has_many_changes()
     }
 
     /// The cut to make at `tick`, if one is due. With an `ending`, it is the last.
@@ -70,7 +65,7 @@ impl<'a> Cuts<'a> {
         }
         let moves: Vec<_> =
             (0..self.owners.len()).filter(|_| ending.is_none()).filter_map(|it| self.move_of(it)).collect();
-        let is_due = self.deadline(tick).is_some_and(|at| at <= Instant::now() || self.has_many_changes());
+        let is_due = self.deadline(tick).is_some_and(|at| at <= Instant::now() || self.job.memory.has_many_changes());
         // The journals of a group's old owner and its new one must not meet in one checkpoint.
         let commits = is_due || ending.is_some() || (!moves.is_empty() && self.job.is_checkpointed);
         let parts = commits.then(|| self.begin_commit(tick, readers, ending == Some(Ending::Finished)));

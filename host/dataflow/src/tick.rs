@@ -1,7 +1,7 @@
 //! What the clock sends to every worker.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
 use parking_lot::Mutex;
@@ -9,10 +9,13 @@ use penstock_core::batch::Origin;
 use penstock_core::connector::Chunk;
 use penstock_core::credit::{Budget, Credit};
 use penstock_core::keys::KeyGroupTable;
+use penstock_core::memory::StateMemory;
 use penstock_operators::Moment;
 use penstock_state::Mark;
 
 use crate::committer::Part;
+
+const SLOW: Duration = Duration::from_millis(250);
 
 /// Every stage on every worker sees every tick, in order.
 pub struct Tick {
@@ -40,12 +43,14 @@ pub struct Work {
     pub chunk: Mutex<Option<Chunk>>,
     pub marks: Vec<Mark>,
     pub budget: Arc<Budget>,
+    pub memory: Arc<StateMemory>,
     pub sent: Instant,
 }
 
+/// A checkpoint waits for the ticks in flight and holds what they change, so slow or heavy ones are made smaller.
 impl Drop for Work {
     fn drop(&mut self) {
-        self.budget.slice_took(self.sent.elapsed());
+        self.budget.adjust_slice(self.sent.elapsed() > SLOW || self.memory.has_many_changes());
     }
 }
 

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use penstock_core::connector::{Sink, SinkStart, Staged};
 
 use crate::lineage::{Note, cannot_write, is_checkpointed, lock, misfit, refuse_fresh_start, sync_folder};
+use crate::staging::StagingFile;
 
 fn hidden(path: &Path, ending: &str) -> PathBuf {
     path.with_file_name(format!(".{}.{ending}", path.file_name().unwrap_or_default().to_string_lossy()))
@@ -134,17 +135,17 @@ impl Drop for DirectSink {
 struct StagingSink {
     target: Arc<Target>,
     note: Note,
-    staging: Option<File>,
+    staging: Option<StagingFile>,
 }
 
 impl StagingSink {
     fn append(&mut self, records: &[u8]) -> io::Result<()> {
         let file = match &mut self.staging {
             Some(file) => file,
-            empty => empty.insert(File::create(self.target.staging(self.note.from))?),
+            empty => empty.insert(StagingFile::create(&self.target.staging(self.note.from), true)?),
         };
         self.note.to += records.len() as u64;
-        file.write_all(records)
+        file.write(records)
     }
 }
 
@@ -163,7 +164,7 @@ impl Sink for StagingSink {
 impl Staged for StagingSink {
     fn secure(&mut self) -> Result<Vec<u8>> {
         if let Some(file) = &self.staging {
-            file.sync_data()
+            file.sync()
                 .and_then(|()| sync_folder(self.target.folder()))
                 .with_context(cannot_write(&self.target.path))?;
         }

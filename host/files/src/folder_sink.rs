@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use penstock_core::connector::{FileFormat, Sink, SinkStart, Staged};
 
 use crate::lineage::{Note, cannot_write, is_checkpointed, lock, misfit, refuse_fresh_start, sync_folder};
+use crate::staging::StagingFile;
 
 /// Says that the folder's parts are Penstock's, and is locked while a job writes them.
 const MARKER: &str = ".penstock";
@@ -49,7 +50,7 @@ pub struct FolderSink {
     extension: &'static str,
     header: Vec<u8>,
     note: Note,
-    unfinished: Option<(File, PathBuf)>,
+    unfinished: Option<(StagingFile, PathBuf)>,
     /// An earlier run's parts, which stand until this run has output to put in their place.
     replaced: Vec<(u64, PathBuf)>,
     is_durable: bool,
@@ -118,12 +119,12 @@ impl FolderSink {
             Some(part) => part,
             empty => {
                 let path = self.folder.join(format!("{HIDDEN}{:09}.{}", self.note.to + 1, self.extension));
-                let part = empty.insert((File::create(&path)?, path));
-                part.0.write_all(&self.header)?;
+                let part = empty.insert((StagingFile::create(&path, self.is_durable)?, path));
+                part.0.write(&self.header)?;
                 part
             }
         };
-        file.write_all(records)
+        file.write(records)
     }
 }
 
@@ -153,7 +154,7 @@ impl Drop for FolderSink {
 
 struct Part {
     folder: PathBuf,
-    part: Option<(File, PathBuf)>,
+    part: Option<(StagingFile, PathBuf)>,
     replaced: Vec<(u64, PathBuf)>,
     note: Note,
     is_durable: bool,
@@ -162,7 +163,7 @@ struct Part {
 impl Staged for Part {
     fn secure(&mut self) -> Result<Vec<u8>> {
         if let Some((file, _)) = &self.part {
-            file.sync_data().and_then(|()| sync_folder(&self.folder)).with_context(cannot_write(&self.folder))?;
+            file.sync().and_then(|()| sync_folder(&self.folder)).with_context(cannot_write(&self.folder))?;
         }
         self.note.bytes()
     }

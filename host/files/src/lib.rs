@@ -8,6 +8,7 @@ mod location;
 mod position;
 mod sink;
 mod source;
+mod staging;
 
 pub use sink::sink;
 pub use source::source;

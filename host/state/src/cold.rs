@@ -62,9 +62,9 @@ impl Cold {
         outcome.map_err(|error| _ = self.fault.get_or_insert(error)).unwrap_or_default()
     }
 
-    /// Spilling starts short of the limit, since it takes a while to find what is cold.
+    /// Spilling starts short of the limit, since it takes a while to find what is cold, and checkpoints need room.
     fn is_over(&self, used: usize) -> bool {
-        let room = self.memory.limit / 8 * 7;
+        let room = self.memory.limit / 3 * 2;
         self.memory.used.load(Relaxed) + used > room + self.used
             && used > room / self.memory.holders.load(Relaxed).max(1)
     }

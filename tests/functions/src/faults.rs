@@ -110,3 +110,22 @@ impl AggregateFunction for PickySum {
         Ok(())
     }
 }
+
+/// Numbers each key's events. It returns an error for -1 and panics for -2.
+#[derive(Function)]
+pub struct Fussy {
+    count: ValueState<u64>,
+}
+
+impl MapFunction for Fussy {
+    type Input = Event;
+    type Output = (Event, u64);
+
+    fn map(&self, event: Event, cx: &mut Context<Self::Output>) -> Result<Self::Output> {
+        let count = self.count.get(cx).unwrap_or(0) + 1;
+        self.count.set(cx, &count);
+        assert!(event.n != -2, "a panic");
+        ensure!(event.n != -1, "an error");
+        Ok((event, count))
+    }
+}

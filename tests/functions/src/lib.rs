@@ -24,6 +24,7 @@ penstock_sdk::export!(
     evolution::Total,
     evolution::TotalMigrated,
     faults::Faulty,
+    faults::Fussy,
     faults::Picky,
     faults::PickySum,
     flink_style::Tag,
