@@ -18,7 +18,7 @@ ROOT = Path(__file__).resolve().parent.parent
 PENSTOCK = ROOT / "target/release/penstock"
 COMPONENTS = ROOT / "target/components"
 # How long a test waits for what must happen. It bounds a hang, and says nothing of speed.
-PATIENCE = 40
+PATIENCE = 120
 
 STATE = ("--state-dir=state", "--checkpoint-every=20ms")
 

@@ -280,7 +280,7 @@ def test_the_first_format_still_opens(job):
     """`stored/1` is what its job left when it was stopped. Never make it again: add a folder for each new format."""
     shutil.copytree(ROOT / "tests/stored/1", job.folder, dirs_exist_ok=True)
     job.sql(job.read("tables.sql") + "INSERT INTO customers VALUES ('a', 'Al');")
-    job.write("in.csv", job.read("in.csv") + "a,12\nb,99\n")
+    job.write("in.csv", job.read("in.csv") + "a,12\na,8\nb,99\n")
     job.run(*STATE, "--set=in.follow=false", p=2)
-    for name in ("out", "changes.jsonl"):
+    for name in ("out", "limits.jsonl"):
         assert sorted(job.read(name).splitlines()) == job.read(f"right/{name}").splitlines()

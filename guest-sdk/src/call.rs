@@ -27,7 +27,7 @@ pub struct Call {
     pub(crate) failures: u64,
     pub(crate) scratch: Vec<u8>,
     event: u32,
-    /// How to take back what this event has done, apart from its value states.
+    /// How to take back what this event has done, apart from its value states and main output.
     undo: Vec<Undo>,
     value_states: usize,
     outputs: Vec<Vec<u8>>,
@@ -51,7 +51,9 @@ impl Call {
     #[inline(always)]
     pub(crate) fn emit(&mut self, output: usize, record: &impl Emit) {
         let out = &mut self.outputs[output];
-        self.undo.push(Undo::Emit { output: output as u32, length: out.len() as u32 });
+        if output != 0 {
+            self.undo.push(Undo::Emit { output: output as u32, length: out.len() as u32 });
+        }
         out.put_u32(self.event);
         record.write_time(out);
         record.write_rest(out);
@@ -106,7 +108,9 @@ impl Call {
                 break;
             }
             (self.slot, self.time, self.watermark) = (event.slot, event.time, event.watermark);
+            let emitted = self.outputs[0].len();
             if let Err(error) = handle(&event, self) {
+                self.outputs[0].truncate(emitted);
                 self.take_back(event.kind);
                 failures.push(Failure { event: self.event, message: format!("{error:#}") });
             }

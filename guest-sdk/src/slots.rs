@@ -80,9 +80,7 @@ impl Slots {
     #[inline(always)]
     fn replace(&mut self, index: usize, cell: Cell) {
         let old = std::mem::replace(&mut self.cells[index], cell);
-        if self.before.iter().all(|(other, _)| *other != index) {
-            self.before.push((index, old));
-        }
+        self.before.push((index, old));
     }
 
     /// Ends an event, and keeps its writes.
@@ -92,13 +90,15 @@ impl Slots {
     }
 
     pub fn take_back(&mut self) {
-        self.before.drain(..).for_each(|(index, cell)| self.cells[index] = cell);
+        self.before.drain(..).rev().for_each(|(index, cell)| self.cells[index] = cell);
     }
 
     /// A large value that is set again for every element would otherwise fill the guest's memory.
     #[cold]
     fn drop_old_values(&mut self) {
         self.scratch.clear();
+        self.before.sort_by_key(|(index, _)| *index);
+        self.before.dedup_by_key(|(index, _)| *index);
         let before = self.before.iter_mut().map(|(_, cell)| cell);
         for cell in self.cells.iter_mut().chain(before).filter(|cell| cell.length != ABSENT) {
             let value = &self.bytes[cell.start as usize..][..cell.length as usize];

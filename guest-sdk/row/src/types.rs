@@ -1,6 +1,6 @@
 use std::fmt;
 
-/// The type of a record, key, parameter or piece of state.
+/// The type of a record, key, parameter or piece of state. It is part of the checkpoint format.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Type {

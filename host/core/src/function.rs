@@ -47,6 +47,7 @@ pub struct StateInfo {
     pub migrations: Vec<Type>,
 }
 
+/// It is part of the checkpoint format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Holds {
     Value(Type),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Sorts as a single subtask would have made the records.
+/// Sorts as a single subtask would have made the records. It is part of the checkpoint format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Order {
     /// The source record that led to this one, counted from 1. What a tick causes by itself has 0.

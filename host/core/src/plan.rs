@@ -68,6 +68,7 @@ pub struct WindowSpec {
     pub processing_time: bool,
 }
 
+/// It is part of the checkpoint format.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum WindowShape {
     /// A tumbling window slides by its size.

@@ -27,7 +27,7 @@ const TICK_BYTES: usize = 16 << 10;
 
 /// For each worker: the ticks that may be unfinished. More would only delay checkpoints, and take memory before anyone
 /// knows how much their records grow.
-const TURNS: usize = 4;
+const TURNS: usize = 8;
 
 pub struct Clock<'a> {
     job: &'a JobContext,

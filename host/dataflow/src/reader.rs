@@ -11,7 +11,7 @@ use penstock_core::connector::{Source, SourceEvent};
 use penstock_core::credit::Budget;
 
 /// What each source may have in the job, for each worker.
-const BUDGET_PER_WORKER: usize = 6 << 20;
+const BUDGET_PER_WORKER: usize = 8 << 20;
 
 pub fn budget(workers: usize, bell: Sender<()>) -> Arc<Budget> {
     Budget::new(BUDGET_PER_WORKER * workers.min(8), bell)

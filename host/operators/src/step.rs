@@ -105,11 +105,21 @@ impl<'a> Step<'a> {
         slots: &mut Vec<u8>,
         events: &mut Vec<u8>,
     ) {
-        let extra = &match details.extra {
-            Extra::None => Vec::new(),
-            Extra::Tagged(tag, bytes) => [&[tag], bytes].concat(),
-            Extra::Slot(other) => state.slot(other, slots).to_le_bytes().to_vec(),
-            Extra::Bounds(start, end) => [start.to_le_bytes(), end.to_le_bytes()].concat(),
+        let (tagged, slot_bytes, bounds);
+        let extra = match details.extra {
+            Extra::None => &[][..],
+            Extra::Tagged(tag, bytes) => {
+                tagged = [&[tag], bytes].concat();
+                &tagged
+            }
+            Extra::Slot(other) => {
+                slot_bytes = state.slot(other, slots).to_le_bytes();
+                &slot_bytes
+            }
+            Extra::Bounds(start, end) => {
+                bounds = [start, end].map(i64::to_le_bytes);
+                bounds.as_flattened()
+            }
         };
         let time = if self.kind == EventKind::ProcessingTimer { details.meta.order.due } else { details.meta.time };
         let row = details.element.map_or(&[][..], Element::row);

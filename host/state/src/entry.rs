@@ -66,9 +66,12 @@ struct More {
     value_expiries: SmallVec<[(u32, i64); 1]>,
 }
 
-#[inline]
+#[inline(always)]
 fn joined(parts: &[&[u8]]) -> SmallVec<[u8; 32]> {
-    let mut bytes = SmallVec::from_elem(0, parts.iter().map(|part| part.len()).sum());
+    let length: usize = parts.iter().map(|part| part.len()).sum();
+    // The allocator would round it up anyway.
+    let mut bytes = SmallVec::from_elem(0, length.next_multiple_of(16));
+    bytes.truncate(length);
     let mut rest = bytes.as_mut_slice();
     for part in parts {
         let (filled, left) = rest.split_at_mut(part.len());
@@ -125,7 +128,7 @@ impl Entry {
         let collection = |(_, collection): &(u16, Collection)| size_of::<(u16, Collection)>() + collection.weight();
         let more =
             self.more.as_ref().map(|more| size_of::<More>() + more.collections.iter().map(collection).sum::<usize>());
-        more.unwrap_or(0) + if self.slot_bytes.spilled() { self.slot_bytes.len() * 9 / 8 } else { 0 }
+        more.unwrap_or(0) + if self.slot_bytes.spilled() { self.slot_bytes.capacity() * 9 / 8 } else { 0 }
     }
 
     #[inline(always)]
@@ -141,6 +144,9 @@ impl Entry {
             let cell = &mut self.slot_bytes[start..start + 4 + old_length];
             cell[..4].copy_from_slice(&length.to_le_bytes());
             overwrite(&mut cell[4..], value);
+        } else if rest.is_empty() && old_length == 0 && start + 4 + value.len() <= self.slot_bytes.capacity() {
+            self.slot_bytes[start..].copy_from_slice(&length.to_le_bytes());
+            self.slot_bytes.extend_from_slice(value);
         } else {
             self.slot_bytes = joined(&[&self.slot_bytes[..start], &length.to_le_bytes(), value, rest.0]);
         }

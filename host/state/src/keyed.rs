@@ -123,6 +123,17 @@ impl KeyedStore {
         }
     }
 
+    /// As `intern`, for a key with a number after it.
+    #[inline(always)]
+    pub(crate) fn intern_numbered(&mut self, key: &[u8], number: i64, hash: u32) -> KeyId {
+        let number = number.to_le_bytes();
+        let is_it = |id: KeyId| self.key(id).split_last_chunk().is_some_and(|it| *it.1 == number && is_same(it.0, key));
+        match self.index.find(spread(hash), |(other, id)| *other == hash && is_it(*id)) {
+            Some((_, id)) => *id,
+            None => self.add(&[key, &number].concat(), hash),
+        }
+    }
+
     #[inline(never)]
     fn add(&mut self, key: &[u8], hash: u32) -> KeyId {
         let id = self.free.pop().unwrap_or_else(|| {

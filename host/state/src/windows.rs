@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use penstock_core::cells::{Cell, WINDOW};
 use penstock_core::keys::WITHIN_GROUP;
 use penstock_core::plan::{WindowShape, WindowSpec};
-use penstock_row::{Malformed, Reader, Write};
+use penstock_row::{Malformed, Reader};
 
 use crate::keyed::{KeyId, KeyedStore};
 use crate::timers::Timer;
@@ -47,7 +47,7 @@ pub struct Windows {
     sessions: BTreeMap<(KeyId, i64), KeyId>,
     sessions_made: i64,
     retired: Vec<KeyId>,
-    name: Vec<u8>,
+    last_start: Option<i64>,
 }
 
 impl Windows {
@@ -60,7 +60,7 @@ impl Windows {
             sessions: BTreeMap::new(),
             sessions_made: 0,
             retired: Vec::new(),
-            name: Vec::new(),
+            last_start: None,
         }
     }
 
@@ -86,10 +86,14 @@ impl Windows {
             WindowShape::Session { gap } => return self.add_to_session(key, hash, time..time + gap, keys, plan),
             WindowShape::Sliding { size, slide, offset } => (size, slide, offset),
         };
-        let mut start = time - (time - offset).rem_euclid(slide);
+        // Most records are near the one before, which spares a division.
+        if !self.last_start.is_some_and(|start| (start..start + slide).contains(&time)) {
+            self.last_start = Some(time - (time - offset).rem_euclid(slide));
+        }
+        let mut start = self.last_start.unwrap_or_default();
         let on_time = !self.is_gone(start + size);
         while start + size > time && !self.is_gone(start + size) {
-            let id = self.accumulator(key, hash, start, keys);
+            let id = Windows::accumulator(key, hash, start, keys);
             if !keys.is_pinned(id) {
                 keys.pin(id);
                 self.schedule(id, start, start + size, hash, None);
@@ -127,7 +131,7 @@ impl Windows {
         let is_new = touching.is_empty();
         let into = touching.pop().unwrap_or_else(|| {
             self.sessions_made += 1;
-            let id = self.accumulator(key, hash, self.sessions_made, keys);
+            let id = Windows::accumulator(key, hash, self.sessions_made, keys);
             keys.pin(id);
             id
         });
@@ -225,12 +229,13 @@ impl Windows {
     }
 
     #[inline(always)]
-    fn accumulator(&mut self, key: &[u8], hash: u32, number: i64, keys: &mut KeyedStore) -> KeyId {
-        self.name.clear();
-        self.name.put_bytes(key);
-        self.name.put_i64(number);
+    fn accumulator(key: &[u8], hash: u32, number: i64, keys: &mut KeyedStore) -> KeyId {
         // It stays in its key's group. Checkpoints hold this hash, so it must never change.
-        keys.intern(&self.name, hash ^ ((number.wrapping_mul(0x2545_F491_4F6C_DD1D) >> 32) as u32 & WITHIN_GROUP))
+        keys.intern_numbered(
+            key,
+            number,
+            hash ^ ((number.wrapping_mul(0x2545_F491_4F6C_DD1D) >> 32) as u32 & WITHIN_GROUP),
+        )
     }
 
     #[inline]
