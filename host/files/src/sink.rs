@@ -29,31 +29,47 @@ pub fn sink(spec: SinkSpec) -> Result<SinkInfo, BadSetting> {
     };
     let (format, is_stream) = (spec.format.or(named).unwrap_or(spec.input_format), path.is_none());
     let open = move |start: SinkStart| -> Result<Box<dyn Sink>> {
-        let mut stream = match &location {
+        let (file, name) = match &location {
             Location::Folder(folder) => return Ok(Box::new(FolderSink::open(folder, format, start, spec.overwrite)?)),
             Location::File(path) if !is_stream => return file_sink::open(path, start, spec.overwrite),
-            Location::File(path) => Stream(
-                File::options().append(true).open(path).with_context(cannot_write(path))?,
-                path.display().to_string(),
-            ),
+            Location::File(path) => {
+                (File::options().append(true).open(path).with_context(cannot_write(path))?, path.display().to_string())
+            }
             Location::Standard | Location::Glob(_) => {
-                Stream(io::stdout().as_fd().try_clone_to_owned()?.into(), "standard output".to_owned())
+                (io::stdout().as_fd().try_clone_to_owned()?.into(), "standard output".to_owned())
             }
         };
-        stream.write(&start.header)?;
+        let mut stream = Stream { file, name, header: start.header };
+        // A job that resumes may have nothing left to write, and then must add no header either.
+        if !start.is_checkpointed {
+            stream.put(&[])?;
+        }
         Ok(Box::new(stream))
     };
     Ok(SinkInfo { format, path, open: Box::new(open) })
 }
 
-/// Standard output, a pipe or a device, with its name.
-struct Stream(File, String);
+/// Standard output, a pipe or a device.
+struct Stream {
+    file: File,
+    name: String,
+    /// Until it has been written.
+    header: Vec<u8>,
+}
+
+impl Stream {
+    fn put(&mut self, records: &[u8]) -> Result<()> {
+        // Several sinks may share a stream, and their lines must not mix.
+        let _turn = io::stdout().lock();
+        let written =
+            self.file.write_all(&std::mem::take(&mut self.header)).and_then(|()| self.file.write_all(records));
+        written.with_context(|| format!("cannot write {}", self.name))
+    }
+}
 
 impl Sink for Stream {
     fn write(&mut self, records: &[u8]) -> Result<()> {
-        // Several sinks may share a stream, and their lines must not mix.
-        let _turn = io::stdout().lock();
-        self.0.write_all(records).with_context(|| format!("cannot write {}", self.1))
+        if records.is_empty() { Ok(()) } else { self.put(records) }
     }
 
     fn stage(&mut self) -> Result<Option<Box<dyn Staged>>> {
