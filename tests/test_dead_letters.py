@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from harness import STATE, events, jsonl
+from harness import STATE, events, eventually, jsonl
 from test_sandbox import FAULTS, faulty
 
 LETTERS = {"on_error": "dead-letter"}
@@ -115,3 +115,27 @@ def test_dead_letters_must_lead_to_a_sink(job):
     assert "dead letters cannot be dropped" in job.errors()
     job.operator("keep", input="in").sink("letters", input="keep.errors")
     assert 'it needs `on_error = "dead-letter"`' in job.errors()
+
+
+def test_subtasks_whose_calls_differ_in_size_still_agree(job):
+    job.source("", "rules", follow=True).source()
+    running = with_letters(job.operator("picky", broadcast="rules", key_by="k", **LETTERS), "picky").start(*STATE, p=2)
+    running.send(*events(("a", 0)) * 200)
+    running.take(200)
+    job.append("rules.jsonl", *events(("b", -1), *((f"k{n}", n) for n in range(30))))
+    eventually(lambda: job.read("letters.jsonl") or running.process.poll())
+    running.finish()
+
+
+def test_a_record_that_fails_in_several_windows_is_one_dead_letter(job):
+    job.source(events(("a", 13)), event_time="n")
+    job.operator("picky-sum", key_by="k", window={"sliding": "3s", "every": "1s"}, drop="late", **LETTERS)
+    assert with_letters(job, "picky-sum").results() == []
+    assert len(job.records("letters.jsonl")) == 1
+
+
+def test_sessions_that_cannot_be_merged_stop_the_job(job):
+    records = [{"k": "a", "n": n, "t": t} for n, t in [(1, 0), (6, 1800), (7, 1801), (2, 900)]]
+    job.source(records, event_time="t", disorder="1h")
+    job.operator("picky-sum", key_by="k", window={"session": "1s"}, drop="late", **LETTERS)
+    assert "unlucky" in with_letters(job, "picky-sum").failure()

@@ -59,6 +59,11 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(job, name, content):
     assert job.source(content, url=name).operator("people").run().records == PEOPLE
 
 
+def test_a_spreadsheet_date_is_not_taken_for_milliseconds(job):
+    job.source("full_name,age,joined\nAl,1,44075.4166\n", url="in.csv").operator("people")
+    assert "looks like a spreadsheet's count of days" in job.failure()
+
+
 def test_a_time_format_settles_an_ambiguous_date(job):
     job.source("full_name,age,joined\nAl,1,01/02/2024\n", url="in.csv").operator("people")
     assert "give the source a `time_format`" in job.failure()

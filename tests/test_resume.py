@@ -122,6 +122,42 @@ def test_a_file_that_someone_has_added_to_is_left_alone(job):
     assert job.records("out")[-1] == "a note"
 
 
+@pytest.mark.parametrize(
+    ("meddle", "error"),
+    [
+        (lambda folder: shutil.rmtree(folder / "state"), "state was removed while the job ran"),
+        (lambda folder: (folder / "out").rename(folder / "old"), "out has been moved or changed"),
+        (lambda folder: (folder / "out").write_text("a note"), "out has been moved or changed"),
+    ],
+    ids=["state", "moved", "changed"],
+)
+def test_meddling_with_a_running_job_is_noticed(job, meddle, error):
+    running = counting(job, events(("a", 1)), "out", follow=True).start(*STATE)
+    eventually(lambda: job.read("out"))
+    meddle(job.folder)
+    job.append("in.jsonl", *events(("a", 2)))
+    running.end(status=1)
+    assert error in running.said
+
+
+def test_state_cannot_be_kept_where_a_source_reads(job):
+    job.write("logs/1.jsonl", [1])
+    assert "would read the state" in job.source(url="logs/").run("--state-dir=logs/state", status=2).said
+    assert job.run("--state-dir=logs/.state").records == [1]
+
+
+def test_a_source_that_had_ended_stays_so_behind_a_closed_gate(job):
+    rules = job.pipe("rules.pipe")
+    job.source([], "rules").source(events(("a", 0))).operator("picky", broadcast="rules").sink(url="out/").run(*STATE)
+    job.append("in.jsonl", *events(("a", 0)))
+    running = job.start(*STATE, "--set=rules.url=rules.pipe", "--set=rules.follow=true")
+    running.says("is waiting for its broadcast input")
+    running.stop()
+    rules.close()
+    job.run(*STATE)
+    assert job.records("out") == [None]
+
+
 def flip(file):
     content = bytearray(file.read_bytes())
     content[len(content) // 2] ^= 1
@@ -181,6 +217,8 @@ def test_checkpoints_go_on_behind_a_sink_that_has_stalled(job):
     job.source(events(*(("x" * 100, n) for n in range(200_000)))).sink().sink("kept", url="kept/")
     running = job.start(*STATE, reads=False)
     eventually(lambda: job.read("kept").count("\n") > 5000)
+    running.process.terminate()
+    time.sleep(0.2)
     running.kill()
     written = running.process.stdout.read().decode().split("\n")[:-1]
     assert len(written) < 1000

@@ -32,7 +32,7 @@ def test_a_savepoint_is_taken_listed_inspected_and_started_from(job):
     for _ in range(2):
         job.run("--state-dir=fork", ends, "--from-savepoint=state/savepoints/two", "--set=out.url=forked/", p=8)
     assert counts(job, "forked") == [3]
-    job.write("state/checkpoint", "ruined")
+    job.write("state/checkpoint", job.read("state/checkpoint")[:50])
     job.append("in.jsonl", *events(("a", 4)))
     job.run(*STATE, ends, "--from-savepoint=three")
     assert counts(job) == [1, 2, 3, 4]
@@ -138,3 +138,41 @@ def test_a_new_ttl_applies_to_what_is_stored(job):
     eventually(lambda: job.stored()["operators"]["op"]["states"]["all"]["entries"] == 0)
     running.stop()
     assert job.stored()["operators"]["op"]["states"]["last"]["entries"] == 1
+
+
+def test_other_files_in_a_state_folder_are_left_alone(job):
+    counting(job, events(("a", 1))).run(*STATE)
+    savepoint(job, "take", "first")
+    for name in ("runs/results.csv", "lock", "checkpoint"):
+        job.write(f"mine/{name}", "precious")
+    options = "--state-dir=mine", "--from-savepoint=state/savepoints/first"
+    assert "mine/checkpoint is not a checkpoint" in job.failure(*options)
+    (job.folder / "mine/checkpoint").unlink()
+    job.run(*options)
+    assert job.read("mine/runs/results.csv") == job.read("mine/lock") == "precious"
+
+
+def test_less_lateness_does_not_fire_a_window_again(job):
+    stopped(job, "total", window={"tumbling": "1s", "allowed_lateness": "1h"}, drop="late")
+    job.append("in.jsonl", *events(("a", 5000)))
+    until(job, 1)
+    job.run(*STATE, "--set=op.window.allowed_lateness=0s")
+    assert job.records("out") == [3, 5000]
+
+
+def test_new_input_for_a_finished_job_is_not_late(job):
+    job.source(events(("a", 1)), event_time="n").operator("total", key_by="k", window={"tumbling": "1s"}, drop="late")
+    job.run(*STATE)
+    job.write("in.jsonl", events(("a", 5000)))
+    assert job.run(*STATE, "--drop-state=in").records == [5000]
+
+
+@pytest.mark.parametrize("change", ["rules.follow=true", "rules.table=other"])
+def test_a_table_that_had_been_read_is_read_again_when_its_settings_change(job, change):
+    job.sql("CREATE TABLE t (k PRIMARY KEY, n); INSERT INTO t VALUES ('a', 1); CREATE VIEW other AS SELECT * FROM t")
+    job.source(name="rules", url="sqlite:tables.db", table="t").source(events(("a", 0)))
+    until(job.operator("picky", broadcast="rules").sink(url="out/"), 1)
+    job.sql("UPDATE t SET n = 2")
+    job.append("in.jsonl", *events(("a", 0)))
+    job.run(*STATE, "--set", change)
+    assert job.records("out") == [1, 2]

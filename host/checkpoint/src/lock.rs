@@ -4,6 +4,7 @@
 //! that each manifest replaces a known version of the last.
 
 use std::fs::{self, File, TryLockError};
+use std::os::unix::fs::MetadataExt;
 use std::sync::LazyLock;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
@@ -22,7 +23,7 @@ static PROCESS: LazyLock<String> = LazyLock::new(crate::manifest::unique_name);
 
 #[derive(Default)]
 pub struct Lock {
-    _file: Option<File>,
+    file: Option<File>,
     renewal: Option<(Sender<()>, JoinHandle<()>)>,
 }
 
@@ -33,15 +34,29 @@ pub fn in_use(place: &Place) -> Error {
 impl Lock {
     pub fn take(place: &Place) -> Result<Lock> {
         let Some(folder) = place.folder() else { return Lock::lease(place.clone()) };
-        let failed = || format!("cannot keep state in {place}");
-        let file = fs::create_dir_all(folder).and_then(|()| File::create(folder.join(LOCK))).with_context(failed)?;
+        let failed =
+            || format!("cannot keep state in {place}, which must be a folder that can be written (`--state-dir`)");
+        let file = fs::create_dir_all(folder)
+            .and_then(|()| File::options().append(true).create(true).open(folder.join(LOCK)))
+            .with_context(failed)?;
         match file.try_lock() {
             Err(TryLockError::WouldBlock) => return Err(in_use(place)),
             locked => locked.with_context(failed)?,
         }
         // The folder may be new, and must outlast a loss of power as its checkpoints do.
         folder.ancestors().skip(1).take(2).for_each(|parent| _ = File::open(parent).and_then(|it| it.sync_all()));
-        Ok(Lock { _file: Some(file), renewal: None })
+        Ok(Lock { file: Some(file), renewal: None })
+    }
+
+    /// A lock on a file that has been removed keeps nobody out.
+    pub fn check(&self, place: &Place) -> Result<()> {
+        let Some((file, folder)) = self.file.as_ref().zip(place.folder()) else { return Ok(()) };
+        let inode = file.metadata()?.ino();
+        ensure!(
+            folder.join(LOCK).metadata().is_ok_and(|it| it.ino() == inode),
+            "{place} was removed while the job ran"
+        );
+        Ok(())
     }
 
     fn lease(place: Place) -> Result<Lock> {
@@ -68,7 +83,7 @@ impl Lock {
             }
             _ = place.delete(LOCK);
         })?;
-        Ok(Lock { _file: None, renewal: Some((held, renewal)) })
+        Ok(Lock { file: None, renewal: Some((held, renewal)) })
     }
 }
 

@@ -98,6 +98,17 @@ pub fn unique_name() -> String {
     format!("{:016x}", fastrand::u64(..))
 }
 
+/// Whether it is what `unique_name` gives, or what a write to such a name leaves when it is interrupted.
+pub fn is_unique_name(name: &str) -> bool {
+    let name = name.split('#').next().unwrap_or(name);
+    name.len() == 16 && name.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// Whether it is a manifest, however damaged, and not some other file.
+pub fn is_manifest(bytes: &[u8]) -> bool {
+    bytes.starts_with(MAGIC.as_bytes()) || MAGIC.as_bytes().starts_with(bytes) || bytes.iter().all(|byte| *byte == 0)
+}
+
 pub fn now() -> i64 {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64
 }

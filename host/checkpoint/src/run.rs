@@ -9,7 +9,7 @@ use penstock_core::recovery::is_passing;
 use serde::{Deserialize, Serialize};
 
 use crate::Place;
-use crate::manifest::{RunInfo, Space, damaged, unique_name};
+use crate::manifest::{RunInfo, Space, damaged, is_unique_name, unique_name};
 use crate::place::Upload;
 
 pub const RUNS: &str = "runs";
@@ -24,6 +24,11 @@ pub struct Block {
     offset: u64,
     bytes: u64,
     crc: u32,
+}
+
+/// The names of the runs that are there. The folder may hold other things, which are left alone.
+pub fn list_runs(state: &Place) -> Result<Vec<String>> {
+    Ok(state.child(RUNS).list()?.into_iter().filter(|name| is_unique_name(name)).collect())
 }
 
 pub struct Run {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::Place;
 use crate::manifest::{MANIFEST, Manifest, unique_name};
-use crate::run::RUNS;
+use crate::run::{RUNS, list_runs};
 use crate::snapshot::Snapshot;
 
 /// Copies the latest checkpoint, whether or not the job is running. Returns the checkpoint's number.
@@ -27,6 +27,7 @@ pub fn take_savepoint(state: &Place, name: &str) -> Result<u64> {
 
 /// Oldest first.
 pub fn savepoints(state: &Place) -> Result<Vec<Value>> {
+    ensure!(!state.list()?.is_empty(), "{state} holds no state");
     let mut found = Vec::new();
     for (place, name) in
         state.savepoints().list()?.into_iter().filter_map(|name| Some((state.savepoint(&name).ok()?, name)))
@@ -48,7 +49,7 @@ pub fn delete_savepoint(state: &Place, name: &str) -> Result<()> {
         place.delete(MANIFEST)?;
     }
     let runs = place.child(RUNS);
-    runs.list()?.iter().try_for_each(|run| runs.delete(run))?;
+    list_runs(&place)?.iter().try_for_each(|run| runs.delete(run))?;
     [runs, place].iter().filter_map(Place::folder).for_each(|folder| _ = std::fs::remove_dir(folder));
     Ok(())
 }

@@ -14,9 +14,9 @@ use penstock_core::recovery::{Changes, Checkpoints, EachCell, Misfit, Node, Pass
 
 use crate::compaction::{self, MOST_RUNS};
 use crate::lock::{Lock, in_use};
-use crate::manifest::{MANIFEST, Manifest, Space, damaged, now, space, unique_name};
+use crate::manifest::{MANIFEST, Manifest, Space, damaged, is_manifest, now, space, unique_name};
 use crate::merge::sort_journals;
-use crate::run::{RUNS, RunWriter};
+use crate::run::{RUNS, RunWriter, list_runs};
 use crate::snapshot::Snapshot;
 use crate::{Place, fit};
 
@@ -36,7 +36,7 @@ pub struct Store {
     compaction: Mutex<Option<JoinHandle<Result<()>>>>,
     /// In words, what the job starts from. None if it starts afresh.
     pub start: Option<String>,
-    _lock: Lock,
+    lock: Lock,
 }
 
 /// With the thread that compacts.
@@ -111,10 +111,12 @@ impl Shared {
 impl Store {
     /// Fails with a `Misfit` if the plan would orphan or misread stored state.
     pub fn open(Resume { place, savepoint, may_drop }: &Resume, plan: &Plan) -> Result<Store> {
-        let _lock = Lock::take(place)?;
+        let lock = Lock::take(place)?;
         let (found, version) = place.get(MANIFEST)?.unzip();
+        let is_foreign = found.as_ref().is_some_and(|bytes| !is_manifest(bytes));
+        ensure!(!is_foreign, "{place}/{MANIFEST} is not a checkpoint; move it, or choose another `--state-dir`");
         let stored = match found.map(|bytes| Manifest::decode(&bytes, place)) {
-            None if !place.child(RUNS).list()?.is_empty() => Err(damaged(place, MANIFEST, "is missing")),
+            None if !list_runs(place)?.is_empty() => Err(damaged(place, MANIFEST, "is missing")),
             stored => stored.unwrap_or_else(|| Ok(Manifest::empty())),
         };
         // A savepoint is how one gets past a damaged checkpoint.
@@ -143,7 +145,7 @@ impl Store {
                 let start = match &snapshot.manifest {
                     Manifest { number: 0, .. } => None,
                     Manifest { is_finished: true, .. } => Some(format!(
-                        "the job had already finished, so its input is not read again; to start afresh, remove {place}"
+                        "the job had already finished, so its input is not read again; to start afresh, remove {place} and the output"
                     )),
                     Manifest { number, .. } => Some(format!("resuming from checkpoint {number} in {place}")),
                 };
@@ -152,7 +154,7 @@ impl Store {
         };
         shared.latest.lock().0 = fit::to_plan(snapshot, plan, may_drop, place)?;
         let names = plan.nodes().map(|node| (node, plan.name_of(node).to_owned())).collect();
-        Ok(Store { shared, names, may_drop: may_drop.clone(), compaction: Mutex::new(None), start, _lock })
+        Ok(Store { shared, names, may_drop: may_drop.clone(), compaction: Mutex::new(None), start, lock })
     }
 
     fn snapshot(&self) -> Snapshot {
@@ -185,7 +187,11 @@ impl Checkpoints for Store {
 
     fn discard(&self, node: Node, misfit: &Misfit) -> Result<()> {
         let (name, manifest) = (&self.names[&node], &mut self.shared.latest.lock().0.manifest);
-        let advice = if matches!(node, Node::Source(_)) { "read it from its start" } else { "start its output afresh" };
+        let advice = if matches!(node, Node::Source(_)) {
+            "read all of its input again, into the state that there is"
+        } else {
+            "start its output afresh, in an empty place or with `overwrite = true`"
+        };
         ensure!(
             self.may_drop.contains(name),
             "cannot resume `{name}`: {misfit}; to {advice}, pass `--drop-state {name}`"
@@ -202,7 +208,7 @@ impl Checkpoints for Store {
     fn begin(&self) -> Result<()> {
         // Listed before the write, which shows that none of it is a later process's.
         let (place, snapshot) = (&self.shared.place, self.snapshot());
-        let (runs, others) = (place.child(RUNS).list()?, place.list()?);
+        let (runs, others) = (list_runs(place)?, place.list()?);
         self.shared.update(|_| {})?;
         for name in runs.iter().filter(|name| snapshot.runs.iter().all(|run| run.info.name != **name)) {
             place.child(RUNS).delete(name)?;
@@ -212,6 +218,7 @@ impl Checkpoints for Store {
     }
 
     fn commit(&self, changes: Vec<Changes>, is_finished: bool) -> Result<()> {
+        self.lock.check(&self.shared.place)?;
         let (snapshot, mut by_space) = (self.snapshot(), BTreeMap::<Space, Vec<&[u8]>>::new());
         for Changes { node, shelf, journal } in &changes {
             by_space.entry(self.space_of(&snapshot, *node, *shelf)).or_default().push(journal);

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use clap::Args;
 use penstock_checkpoint::{Place, Resume, Store};
+use penstock_core::connector::resolved;
 use penstock_core::function::Level;
 use penstock_core::memory::StateMemory;
 use penstock_core::plan::Plan;
@@ -74,6 +75,13 @@ impl RunArgs {
             return Ok(None);
         };
         let place = Place::new(&url, resources.runtime())?;
+        for source in &plan.sources {
+            let mut within =
+                source.info.paths.iter().filter_map(|path| place.folder()?.strip_prefix(resolved(path)).ok());
+            if within.any(|rest| rest.iter().all(|part| !part.as_encoded_bytes().starts_with(b"."))) {
+                bail!("the source `{}` would read the state in {place}; keep it elsewhere", source.name);
+            }
+        }
         let savepoint = self.from_savepoint.as_deref().map(|savepoint| match savepoint.contains('/') {
             true => Place::new(savepoint, resources.runtime()),
             false => place.savepoint(savepoint),

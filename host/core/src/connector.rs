@@ -85,7 +85,8 @@ pub struct SourceInfo {
     pub follows: bool,
     /// Whether what has been read can be read again.
     pub can_replay: bool,
-    pub is_table: bool,
+    /// What it reads, if it is a table.
+    pub query: Option<String>,
     /// Whether it can give updates and deletes.
     pub has_changes: bool,
     /// The files that it reads, which no sink may write.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use parking_lot::Mutex;
 use penstock_core::connector::{Sink, SinkStart, SourceStart};
@@ -18,7 +18,7 @@ use crate::clock::Clock;
 use crate::committer::{Commit, Committer};
 use crate::control::Control;
 use crate::cuts::Cuts;
-use crate::notes::{BACKLOG, ENDED, Notes, STAGED};
+use crate::notes::{BACKLOG, ENDED, Notes, STAGED, settings};
 use crate::reader::{self, Reader};
 use crate::stage::{Seat, Start};
 use crate::topology::{self, StagePlan};
@@ -90,9 +90,14 @@ impl Attempt {
 
     fn open_source(&self, source: usize) -> Result<Reader> {
         let (plan, mut remembered) = (&self.job.plan, Vec::new());
-        let (node, has_ended) = (&plan.sources[source], self.notes.get(Node::Source(source), ENDED).is_some());
+        let (node, ended_with) = (&plan.sources[source], self.notes.get(Node::Source(source), ENDED));
+        let now = settings(&node.info);
+        if !node.broadcast_only && ended_with.is_some_and(|then| then[1..] != now[1..]) {
+            bail!(Misfit("it had been read to its end, and its table or query has changed".to_owned()));
+        }
+        let has_ended = ended_with.is_some_and(|then| then == now || !node.broadcast_only);
         // A file that has been read to its end is opened all the same, to notice if it has been replaced.
-        let is_opened = !has_ended || !node.info.is_table;
+        let is_opened = !has_ended || node.info.query.is_none();
         if let Some(checkpoints) = self.checkpoints.as_ref().filter(|_| is_opened) {
             checkpoints.scan(Node::Source(source), Shelf::Keyed, 0..=u32::MAX, &mut |cell| {
                 remembered.push((cell.key.to_vec(), cell.value.unwrap_or_default().to_vec()));

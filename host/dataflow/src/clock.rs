@@ -119,6 +119,10 @@ impl<'a> Clock<'a> {
     }
 
     fn cut(&mut self, ending: Option<Ending>, bell: &Receiver<()>) {
+        if ending == Some(Ending::Stopped) && self.job.is_checkpointed {
+            let cut = self.cuts.now(self.next_tick, &mut self.readers);
+            self.send(no_place(Credit::default()), Task::Cut(cut));
+        }
         let Some(cut) = self.cuts.next(self.next_tick, &mut self.readers, ending) else { return };
         let moves = cut.moves.clone();
         self.send(no_place(Credit::default()), Task::Cut(cut));

@@ -13,7 +13,7 @@ use crate::Ending;
 use crate::balance::rebalance;
 use crate::committer::{Commit, Part};
 use crate::control::Control;
-use crate::notes::{ENDED, OWNERS, owners_note};
+use crate::notes::{ENDED, OWNERS, owners_note, settings};
 use crate::reader::Reader;
 use crate::tick::{Cut, Move};
 
@@ -58,6 +58,11 @@ impl<'a> Cuts<'a> {
         self.control.is_committing.load(SeqCst) && self.job.memory.has_many_changes()
     }
 
+    /// Commits at once. Unlike the last cut, this one does not wait for a stream that has stalled.
+    pub fn now(&mut self, tick: u64, readers: &mut [Reader]) -> Cut {
+        Cut { parts: Some(self.begin_commit(tick, readers, false)), is_last: false, moves: Arc::default() }
+    }
+
     /// The cut to make at `tick`, if one is due. With an `ending`, it is the last.
     pub fn next(&mut self, tick: u64, readers: &mut [Reader], ending: Option<Ending>) -> Option<Cut> {
         if ending.is_none() && self.control.is_committing.load(SeqCst) {
@@ -90,7 +95,9 @@ impl<'a> Cuts<'a> {
         for (source, reader) in readers.iter_mut().enumerate() {
             let (node, journal) = (Node::Source(source), std::mem::take(&mut reader.journal));
             _ = sender.send(Part::Changes(Changes { node, shelf: Shelf::Keyed, journal }));
-            _ = sender.send(Part::Note(node, ENDED, vec![1; reader.has_ended.into()]));
+            if reader.has_ended || reader.had_ended {
+                _ = sender.send(Part::Note(node, ENDED, settings(&self.job.plan.sources[source].info)));
+            }
         }
         for (operator, (owners, _)) in self.owners.iter().enumerate() {
             if self.job.plan.operators[operator].key.is_some() {

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use penstock_core::cells::Cell;
+use penstock_core::connector::SourceInfo;
 use penstock_core::keys::KeyGroupTable;
 use penstock_core::plan::Plan;
 use penstock_core::recovery::{Changes, Checkpoints, Node, Shelf};
 use serde::{Deserialize, Serialize};
 
-/// Of a source: it is there, and not empty, once the source has ended.
+/// Of a source that has ended: its `settings`.
 pub const ENDED: &str = "ended";
 /// Of an operator: the parallelism and then each group's subtask, as little-endian `u16`s.
 pub const OWNERS: &str = "owners";
@@ -18,6 +19,11 @@ pub const WATERMARKS: &str = "watermarks";
 pub const STAGED: &str = "staged";
 /// Of a sink that cannot stage: the lines that it has yet to write.
 pub const BACKLOG: &str = "backlog";
+
+/// A broadcast source that had ended is read again if these have changed.
+pub fn settings(source: &SourceInfo) -> Vec<u8> {
+    [&[source.follows.into()], source.query.as_deref().unwrap_or_default().as_bytes()].concat()
+}
 
 #[derive(Serialize, Deserialize)]
 pub struct Watermarks {

@@ -24,6 +24,8 @@ pub struct Reader {
     pub is_idle: bool,
     pub is_loaded: bool,
     pub has_ended: bool,
+    /// Before the checkpoint, though the job may have yet to hear it again.
+    pub had_ended: bool,
     /// What the chunks since the last cut have said to remember.
     pub journal: Vec<u8>,
     events: Receiver<Result<SourceEvent>>,
@@ -36,6 +38,7 @@ impl Reader {
     pub fn start(name: &str, mut source: Option<Box<dyn Source>>, workers: usize, bell: Sender<()>) -> Result<Reader> {
         let budget = budget(workers, bell.clone());
         let (sender, events) = bounded(2);
+        let had_ended = source.is_none();
         let slices = budget.clone();
         thread::Builder::new().name(format!("read {name}")).spawn(move || {
             loop {
@@ -59,6 +62,7 @@ impl Reader {
             is_idle,
             is_loaded,
             has_ended,
+            had_ended,
             journal: vec![],
             events,
             next: None,

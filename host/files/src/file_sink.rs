@@ -1,5 +1,6 @@
 //! Writes one file. With checkpoints, records wait in a hidden file, and are appended once they are committed.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom, Write};
 use std::os::unix::fs::MetadataExt;
@@ -59,9 +60,14 @@ pub fn open(path: &Path, start: SinkStart, overwrite: bool) -> Result<Box<dyn Si
         return Err(refuse_fresh_start(path));
     }
     let note = resumed.unwrap_or_else(|| Note::first(&start));
-    target.settle(resumed.is_none(), start.is_checkpointed.then_some(note)).with_context(cannot_write(path))?;
+    if resumed.is_none() {
+        target.start_afresh(start.is_checkpointed.then_some(note)).with_context(cannot_write(path))?;
+    }
     let mut sink: Box<dyn Sink> = match start.is_checkpointed {
-        true => Box::new(StagingSink { target: Arc::new(target), note: note.published(), staging: None }),
+        true => {
+            let stale = target.stale().with_context(cannot_write(path))?;
+            Box::new(StagingSink { target: Arc::new(target), note: note.published(), staging: None, stale })
+        }
         false => Box::new(DirectSink(target)),
     };
     if note.to == 0 {
@@ -85,17 +91,16 @@ impl Target {
         hidden(&self.path, &format!("penstock-{offset}"))
     }
 
-    /// Deals with what the last run left.
-    fn settle(&self, is_fresh: bool, note: Option<Note>) -> io::Result<()> {
-        for entry in fs::read_dir(self.folder().join("."))? {
-            let name = entry?.file_name();
-            let offset = name.to_str().and_then(|name| name.rsplit_once('-')?.1.parse().ok());
-            let stale = offset.map(|offset| self.staging(offset)).filter(|path| path.file_name() == Some(&name));
-            stale.map_or(Ok(()), fs::remove_file)?;
-        }
-        if !is_fresh {
-            return Ok(());
-        }
+    /// What the last run had staged and not committed.
+    fn stale(&self) -> io::Result<Vec<PathBuf>> {
+        let staged = |name: OsString| {
+            let path = self.staging(name.to_str()?.rsplit_once('-')?.1.parse().ok()?);
+            (path.file_name()? == name).then_some(path)
+        };
+        Ok(fs::read_dir(self.folder().join("."))?.filter_map(|entry| staged(entry.ok()?.file_name())).collect())
+    }
+
+    fn start_afresh(&self, note: Option<Note>) -> io::Result<()> {
         self.file.set_len(0)?;
         let Some(note) = note else { return fs::write(receipt_of(&self.path), &receipts(&self.file.metadata()?)[0]) };
         self.file.sync_all()?;
@@ -136,11 +141,15 @@ struct StagingSink {
     target: Arc<Target>,
     note: Note,
     staging: Option<StagingFile>,
+    /// It stays until this run has begun, since it may yet be refused.
+    stale: Vec<PathBuf>,
 }
 
 impl StagingSink {
     fn append(&mut self, records: &[u8]) -> io::Result<()> {
+        self.stale.drain(..).try_for_each(fs::remove_file)?;
         let file = match &mut self.staging {
+            _ if records.is_empty() => return Ok(()),
             Some(file) => file,
             empty => empty.insert(StagingFile::create(&self.target.staging(self.note.from), true)?),
         };
@@ -151,11 +160,16 @@ impl StagingSink {
 
 impl Sink for StagingSink {
     fn write(&mut self, records: &[u8]) -> Result<()> {
-        if records.is_empty() { Ok(()) } else { self.append(records).with_context(cannot_write(&self.target.path)) }
+        self.append(records).with_context(cannot_write(&self.target.path))
     }
 
     fn stage(&mut self) -> Result<Option<Box<dyn Staged>>> {
-        let staged = StagingSink { target: self.target.clone(), note: self.note, staging: self.staging.take() };
+        let staged = StagingSink {
+            target: self.target.clone(),
+            note: self.note,
+            staging: self.staging.take(),
+            stale: Vec::new(),
+        };
         self.note = self.note.published();
         Ok(Some(Box::new(staged)))
     }
@@ -164,6 +178,11 @@ impl Sink for StagingSink {
 impl Staged for StagingSink {
     fn secure(&mut self) -> Result<Vec<u8>> {
         if let Some(file) = &self.staging {
+            let (Target { file: own, path }, from) = (&*self.target, self.note.from);
+            let is_untouched = path
+                .metadata()
+                .is_ok_and(|it| it.len() == from && own.metadata().is_ok_and(|own| own.ino() == it.ino()));
+            ensure!(is_untouched, "{} has been moved or changed while the job was writing it", path.display());
             file.sync()
                 .and_then(|()| sync_folder(self.target.folder()))
                 .with_context(cannot_write(&self.target.path))?;

@@ -53,6 +53,8 @@ pub struct FolderSink {
     unfinished: Option<(StagingFile, PathBuf)>,
     /// An earlier run's parts, which stand until this run has output to put in their place.
     replaced: Vec<(u64, PathBuf)>,
+    /// Uncommitted parts of the last run. They stay until this one has begun, since it may yet be refused.
+    stale: Vec<(u64, PathBuf)>,
     is_durable: bool,
     marker: File,
 }
@@ -90,6 +92,7 @@ impl FolderSink {
             header: start.header,
             unfinished: None,
             replaced: if resumed.is_some() { Vec::new() } else { committed },
+            stale: Vec::new(),
             is_durable: start.is_checkpointed,
             marker,
         };
@@ -100,7 +103,11 @@ impl FolderSink {
     /// Deals with what the last run left.
     fn settle(&mut self, is_fresh: bool) -> io::Result<()> {
         for (number, path) in parts(&self.folder, HIDDEN) {
-            if (1..=self.note.to).contains(&number) { reveal(&path) } else { fs::remove_file(path) }?;
+            if (1..=self.note.to).contains(&number) {
+                reveal(&path)?;
+            } else {
+                self.stale.push((number, path));
+            }
         }
         if is_fresh && self.is_durable {
             remove(mem::take(&mut self.replaced))?;
@@ -115,7 +122,9 @@ impl FolderSink {
     }
 
     fn append(&mut self, records: &[u8]) -> io::Result<()> {
+        remove(mem::take(&mut self.stale))?;
         let (file, _) = match &mut self.unfinished {
+            _ if records.is_empty() => return Ok(()),
             Some(part) => part,
             empty => {
                 let path = self.folder.join(format!("{HIDDEN}{:09}.{}", self.note.to + 1, self.extension));
@@ -130,7 +139,7 @@ impl FolderSink {
 
 impl Sink for FolderSink {
     fn write(&mut self, records: &[u8]) -> Result<()> {
-        if records.is_empty() { Ok(()) } else { self.append(records).with_context(cannot_write(&self.folder)) }
+        self.append(records).with_context(cannot_write(&self.folder))
     }
 
     fn stage(&mut self) -> Result<Option<Box<dyn Staged>>> {

@@ -1,17 +1,16 @@
 //! One file or stream, cut into chunks of whole records.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::mem;
 use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use memchr::{memchr, memchr_iter};
 use penstock_core::batch::{Encoding, Format};
-use penstock_core::cells::Cell;
 use penstock_core::connector::{Chunk, FileFormat, SourceSpec};
 use penstock_core::limits::RECORD_BYTES;
 use penstock_core::text::size;
@@ -22,9 +21,10 @@ use crate::position::Position;
 /// How much of a file is looked at to find its header.
 const START_BYTES: usize = 64 << 10;
 
+const LAST_BYTES: usize = 4 << 10;
+
 pub struct Input {
     file: File,
-    path: Option<PathBuf>,
     name: String,
     place: Arc<str>,
     format: FileFormat,
@@ -37,10 +37,12 @@ pub struct Input {
     rest: Vec<u8>,
     /// Whether `rest` ends with a line break that the file lacks.
     is_padded: bool,
-    /// Of the start of `rest`.
-    position: Position,
-    /// What checkpoints call it, if there are any.
-    remembered_as: Option<Vec<u8>>,
+    /// Of the start of `rest`. Only its line counts, unless the input is `tracked`.
+    pub position: Position,
+    is_tracked: bool,
+    /// The last bytes read, by which to tell that the file has been written anew.
+    last_bytes: Vec<u8>,
+    is_cut_off: bool,
 }
 
 pub enum Reading {
@@ -57,9 +59,7 @@ impl Input {
         let file = file.with_context(|| format!("cannot read {name}"))?;
         Ok(Input {
             is_stream: !file.metadata()?.is_file(),
-            position: Position::start_of(&file.metadata()?),
             file,
-            path: path.map(Path::to_owned),
             place: format!("{name}, line").into(),
             name,
             format,
@@ -67,27 +67,46 @@ impl Input {
             bytes_read: 0,
             rest: Vec::new(),
             is_padded: false,
-            remembered_as: None,
+            position: Position::START,
+            is_tracked: false,
+            last_bytes: Vec::new(),
+            is_cut_off: false,
         })
     }
 
-    /// Makes each chunk say where it ends, and goes on from `position`.
-    pub fn remember_as(&mut self, name: &[u8], position: Option<Position>, spec: &SourceSpec) -> Result<()> {
-        self.remembered_as = (!self.is_stream).then(|| name.to_vec());
-        if let Some(position) = position {
+    /// Goes on from `position`, and keeps it up to date.
+    pub fn track(&mut self, position: Position, spec: &SourceSpec) -> Result<()> {
+        self.is_tracked = !self.is_stream;
+        if position.offset > 0 {
             // The header is needed again.
             self.read(1, true, spec).or_else(|error| self.encoding.as_ref().map(|_| Reading::AtEnd).ok_or(error))?;
             self.bytes_read = self.file.seek(SeekFrom::Start(position.offset))?;
             (self.rest, self.is_padded, self.position) = (Vec::new(), false, position);
+            self.last_bytes = self.bytes_before_offset()?;
         }
         Ok(())
+    }
+
+    pub fn metadata(&self) -> io::Result<Metadata> {
+        self.file.metadata()
+    }
+
+    fn bytes_before_offset(&self) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; self.bytes_read.min(LAST_BYTES as u64) as usize];
+        self.file.read_exact_at(&mut bytes, self.bytes_read.saturating_sub(LAST_BYTES as u64)).map(|()| bytes)
+    }
+
+    /// Whether the file has been cut short or written anew. If so, only what is held will still be given.
+    pub fn was_rewritten(&mut self) -> bool {
+        self.is_cut_off |= !self.bytes_before_offset().is_ok_and(|bytes| bytes.ends_with(&self.last_bytes));
+        self.is_cut_off
     }
 
     /// Moves the position past the first bytes of `rest`.
     fn pass(&mut self, length: usize) {
         self.position.line += memchr_iter(b'\n', &self.rest[..length]).count() as u64;
         let padding = length == self.rest.len() && mem::take(&mut self.is_padded);
-        if self.remembered_as.is_some() {
+        if self.is_tracked {
             self.position.pass(&self.rest[..length - usize::from(padding)]);
         }
     }
@@ -129,9 +148,11 @@ impl Input {
             self.rest.resize(before + bytes.min(START_BYTES), 0);
             let read = self.file.read(&mut self.rest[before..])?;
             self.rest.truncate(before + read);
-        } else {
+        } else if !self.is_cut_off {
             self.rest.reserve_exact(bytes + 1);
             (&self.file).take(bytes as u64).read_to_end(&mut self.rest)?;
+            self.last_bytes.extend(&self.rest[before.max(self.rest.len().saturating_sub(LAST_BYTES))..]);
+            self.last_bytes.drain(..self.last_bytes.len().saturating_sub(LAST_BYTES));
         }
         self.bytes_read += (self.rest.len() - before) as u64;
         Ok(self.rest.len() - before)
@@ -192,11 +213,8 @@ impl Input {
             );
         }
         let Some(encoding) = self.encoding.clone().filter(|_| whole > 0) else { return Ok(None) };
-        let (place, first_line, mut remember) = (self.place.clone(), self.position.line, Vec::new());
+        let (place, first_line) = (self.place.clone(), self.position.line);
         self.pass(whole);
-        if let Some(name) = &self.remembered_as {
-            Cell::named(name, Some(&postcard::to_stdvec(&self.position)?)).write(&mut remember);
-        }
         let rest = self.rest.split_off(whole);
         let mut bytes = mem::replace(&mut self.rest, rest);
         if bytes.len() < bytes.capacity() / 4 {
@@ -210,17 +228,7 @@ impl Input {
             changes: Vec::new(),
             holds_watermark: false,
             progress: None,
-            remember,
+            remember: Vec::new(),
         }))
-    }
-
-    /// Whether its path now leads to another file, or to this one cut short, as after a log's rotation.
-    pub fn was_replaced(&self) -> bool {
-        let Some((now, opened)) =
-            self.path.as_ref().and_then(|path| path.metadata().ok().zip(self.file.metadata().ok()))
-        else {
-            return false;
-        };
-        now.ino() != opened.ino() || (!self.is_stream && now.len() < self.bytes_read)
     }
 }

@@ -6,9 +6,11 @@ mod input;
 mod lineage;
 mod location;
 mod position;
+mod sequence;
 mod sink;
 mod source;
 mod staging;
+mod tracked;
 
 pub use sink::sink;
 pub use source::source;

@@ -61,7 +61,7 @@ pub fn misfit(path: &Path, how: &str) -> anyhow::Error {
 
 /// To start again over it would repeat what its readers have seen.
 pub fn refuse_fresh_start(path: &Path) -> anyhow::Error {
-    let advice = "run the job with its `--state-dir`, move the output, or set `overwrite = true`";
+    let advice = "resume from them, move the output, or set `overwrite = true` to replace it";
     anyhow::anyhow!(
         "{} holds output that was committed with checkpoints which this run lacks; {advice}",
         path.display()

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use penstock_core::connector::{FileFormat, Url};
+use penstock_core::connector::{FileFormat, SourceSpec, Url};
 
 #[derive(Clone)]
 pub enum Location {
@@ -91,4 +91,13 @@ pub fn format_of(path: &Path) -> Result<Option<FileFormat>> {
         }
         _ => None,
     })
+}
+
+pub fn file_format(spec: &SourceSpec, path: Option<&Path>) -> Result<FileFormat> {
+    let usual = if spec.columns.is_some() || spec.delimiter.is_some() { FileFormat::Csv } else { FileFormat::Json };
+    match (spec.format, path) {
+        (Some(format), _) => Ok(format),
+        (None, Some(path)) => Ok(format_of(path)?.unwrap_or(usual)),
+        (None, None) => Ok(usual),
+    }
 }

@@ -44,6 +44,11 @@ pub(crate) fn parse_time(text: &str, format: &TimeFormat) -> Result<i64, BadValu
         return by_pattern(pattern, text).map(Timestamp::as_millisecond).map_err(failed);
     }
     if let Some(number) = text.parse::<f64>().ok().filter(|number| number.is_finite()) {
+        const SPREADSHEET_DAYS: std::ops::Range<f64> = 25_569.0..73_051.0;
+        if *format == TimeFormat::Standard && number.fract() != 0.0 && SPREADSHEET_DAYS.contains(&number) {
+            let advice = "format the column as a date before saving it, or give whole milliseconds";
+            return Err(BadValue::new(format!("`{}` looks like a spreadsheet's count of days; {advice}", shown())));
+        }
         return check_time(from_number(number, format));
     }
     standard(text).map(Timestamp::as_millisecond).ok_or_else(|| {

@@ -70,7 +70,7 @@ impl Planner<'_> {
                     .clone()
                     .map(|field| Clock { field: Some(field), disorder_ms: spec.time.disorder_ms }),
                 has_changes: info.has_changes || spec.change_field.is_some(),
-                is_table: info.is_table,
+                is_table: info.query.is_some(),
             };
             let mut outputs = vec![(String::new(), stream)];
             if spec.dead_letters {

@@ -68,7 +68,11 @@ impl Aggregate {
             let before;
             (before, elements) = elements.split_at(elements.partition_point(|it| it.seq() <= mark.seq));
             self.add(runner, moment, before, &mut planned)?;
+            let before_end = self.windows.watermark();
             self.advance(runner, moment, watermark, mark.seq, &mut planned)?;
+            if mark.progress == Progress::Ended {
+                self.windows.rewind(before_end);
+            }
         }
         self.add(runner, moment, elements, &mut planned)?;
         self.flush(runner, moment, &mut planned)

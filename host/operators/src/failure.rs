@@ -21,6 +21,8 @@ pub struct Failure {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Reject {
     pub meta: Meta,
+    /// Whether it stops the job even where there are dead letters.
+    pub is_fatal: bool,
     reason: String,
     subject: Subject,
 }
@@ -37,15 +39,15 @@ static LETTERS: LazyLock<Arc<Encoding>> = LazyLock::new(|| Arc::new(Format::Row(
 impl Reject {
     #[cold]
     pub fn of_record(reason: impl Display, meta: &Meta, payload: &Arc<Payload>) -> Reject {
-        Reject { meta: *meta, reason: reason.to_string(), subject: Subject::Record(payload.clone()) }
+        Reject { meta: *meta, is_fatal: false, reason: reason.to_string(), subject: Subject::Record(payload.clone()) }
     }
 
     pub fn of_trigger(reason: String, meta: &Meta, trigger: String) -> Reject {
-        Reject { meta: *meta, reason, subject: Subject::Trigger(trigger) }
+        Reject { meta: *meta, is_fatal: false, reason, subject: Subject::Trigger(trigger) }
     }
 
     pub fn into_failure(self) -> Failure {
-        let Reject { meta, reason, subject } = self;
+        let Reject { meta, reason, subject, .. } = self;
         let message = match subject {
             Subject::Trigger(trigger) => format!("{reason}\n  in {trigger}"),
             Subject::Record(payload) => {

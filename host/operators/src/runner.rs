@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use penstock_core::batch::Batch;
 use penstock_core::cells::Journal;
 use penstock_core::function::{Call, Effects, Instance, Launch, Role, TimerChange, Trap};
+use penstock_core::keys::hash_key;
 use penstock_core::metrics::OperatorMetrics;
 use penstock_core::plan::OperatorNode;
 use penstock_core::text::{excerpt, printable};
@@ -132,7 +133,7 @@ impl Runner {
         for reject in rejects {
             if steps[0].kind == EventKind::Broadcast {
                 let digest = &mut self.state.lock().broadcast_digest;
-                *digest = digest.rotate_left(1).wrapping_add(reject.meta.order.seq.into());
+                *digest = digest.wrapping_add(hash_key(&reject.meta.order.seq.to_le_bytes()).into());
             }
             if !is_echo || !self.node().dead_letters {
                 self.reject(reject)?;
@@ -142,10 +143,14 @@ impl Runner {
     }
 
     pub fn reject(&mut self, reject: Reject) -> Result<(), Failure> {
-        if !self.node().dead_letters {
+        if !self.node().dead_letters || reject.is_fatal {
             return Err(reject.into_failure());
         }
-        self.rejects.push(reject);
+        // One record may fail in each of its sliding windows.
+        let place = |reject: &Reject| (reject.meta.order, reject.meta.span);
+        if self.node().window.is_none() || self.rejects.last().is_none_or(|last| place(last) != place(&reject)) {
+            self.rejects.push(reject);
+        }
         Ok(())
     }
 
@@ -261,7 +266,10 @@ impl Runner {
         let (reason, (meta, payload)) =
             (format!("operator `{}` failed: {}", self.node().name, tidy(cause)), step.source());
         if let Some(payload) = payload {
-            return Reject::of_record(reason, meta, payload);
+            let mut reject = Reject::of_record(reason, meta, payload);
+            // To go on would lose all that one of the sessions holds.
+            reject.is_fatal = step.kind == EventKind::Merge;
+            return reject;
         }
         let key = step.key.and_then(|key| self.show_key(self.state.lock().keys.key(key)));
         let what = match step.details().extra {

@@ -1,5 +1,6 @@
 //! A SQLite file, opened for reading only.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -34,6 +35,11 @@ impl Database {
         let path = url.path(path);
         ensure!(path.is_file(), "there is no database file at {}", path.display());
         Ok(Database { path })
+    }
+
+    /// A connection goes on reading a file that another has replaced, so this tells when to make a new one.
+    pub fn inode(&self) -> Option<u64> {
+        self.path.metadata().ok().map(|file| file.ino())
     }
 
     /// A query waits for a writer's lock for up to `patience`.

@@ -47,6 +47,7 @@ struct Pool {
 struct Interruptible {
     connection: SqliteConnection,
     is_wanted: Arc<AtomicBool>,
+    inode: Option<u64>,
 }
 
 impl Drop for Interruptible {
@@ -57,10 +58,11 @@ impl Drop for Interruptible {
 
 impl Pool {
     async fn connect(&self) -> Result<Interruptible> {
+        let inode = self.database.inode();
         let (mut connection, is_wanted) = (self.database.connect(LOCK_WAIT).await?, Arc::new(AtomicBool::new(true)));
         let goes_on = is_wanted.clone();
         connection.lock_handle().await?.set_progress_handler(10_000, move || goes_on.load(Relaxed));
-        Ok(Interruptible { connection, is_wanted })
+        Ok(Interruptible { connection, is_wanted, inode })
     }
 
     /// Returns None if a writer holds the database.
@@ -93,7 +95,7 @@ impl Lookup for Pool {
         Box::pin(async move {
             let _permit = self.permits.acquire().await?;
             let idle = self.idle.lock().pop();
-            let mut held = match idle {
+            let mut held = match idle.filter(|held| held.inode == self.database.inode()) {
                 Some(held) => held,
                 None => self.connect().await?,
             };

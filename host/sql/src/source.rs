@@ -10,7 +10,7 @@ use futures_util::TryStreamExt;
 use penstock_core::batch::{Encoding, Format};
 use penstock_core::connector::{BadSetting, FileFormat, Source, SourceEvent, SourceInfo, SourceSpec, SourceStart};
 use penstock_core::text::{find_column, suggestion};
-use sqlx::{AssertSqlSafe, Row, SqlSafeStr, SqlStr, SqliteConnection};
+use sqlx::{AssertSqlSafe, Row, SqlSafeStr, SqlStr, SqliteConnection, ValueRef};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
@@ -36,6 +36,7 @@ pub fn source(spec: SourceSpec, runtime: &Handle) -> Result<SourceInfo, BadSetti
     let database = Database::at(&spec.url).map_err(|error| BadSetting::new("url", error))?;
     let (table, columns) = runtime.block_on(inspect(database, spec))?;
     let (follows, paths, runtime) = (table.poll_every.is_some(), vec![table.database.path.clone()], runtime.clone());
+    let query = table.query.as_str().to_owned();
     let open = move |start| {
         let ((events, received), table) = (mpsc::channel(2), table.clone());
         runtime.spawn(async move {
@@ -51,7 +52,7 @@ pub fn source(spec: SourceSpec, runtime: &Handle) -> Result<SourceInfo, BadSetti
         is_endless: follows,
         follows,
         can_replay: true,
-        is_table: true,
+        query: Some(query),
         has_changes: follows,
         paths,
         open: Box::new(open),
@@ -118,6 +119,7 @@ async fn data_version(connection: &mut SqliteConnection) -> Result<i64> {
 
 impl Table {
     async fn read(&self, events: &mpsc::Sender<Result<SourceEvent>>, start: SourceStart) -> Result<()> {
+        let mut inode = self.database.inode();
         let connection = &mut self.database.connect(LOCK_WAIT).await?;
         let mut out = Outgoing::new(events, self.place.clone(), self.encoding.clone(), &start);
         let mut version = data_version(connection).await?;
@@ -133,8 +135,12 @@ impl Table {
         loop {
             out.send(SourceEvent::CaughtUp).await?;
             tokio::time::sleep(poll_every).await;
+            let was_replaced = mem::replace(&mut inode, self.database.inode()) != inode;
+            if was_replaced {
+                *connection = self.database.connect(LOCK_WAIT).await?;
+            }
             let now = data_version(connection).await?;
-            if mem::replace(&mut version, now) != now {
+            if mem::replace(&mut version, now) != now || was_replaced {
                 let before = mem::replace(&mut rows, self.scan(connection, &mut out, false).await?);
                 out.send_changes(&before, &rows).await?;
             }
@@ -162,7 +168,9 @@ impl Table {
             if is_snapshot {
                 out.send_row(&name, &line).await?;
             }
-            if keeps {
+            // SQLite lets several rows have a primary key that is null.
+            let has_null_key = || self.key_columns.iter().any(|it| row.try_get_raw(*it).is_ok_and(|it| it.is_null()));
+            if keeps || (out.remembers && has_null_key()) {
                 kept.insert(name, (number, line.as_slice().into()));
             }
         }

@@ -29,6 +29,7 @@ struct Window {
     owner: Option<KeyId>,
     /// When it next fires or goes.
     due: i64,
+    has_fired: bool,
 }
 
 impl Window {
@@ -146,6 +147,11 @@ impl Windows {
         true
     }
 
+    /// Once the end of input has closed every window. A later run may have more input.
+    pub fn rewind(&mut self, watermark: i64) {
+        self.watermark = watermark;
+    }
+
     pub fn advance(&mut self, watermark: i64) {
         self.watermark = self.watermark.max(watermark);
     }
@@ -161,7 +167,7 @@ impl Windows {
                 self.schedule.remove(&timer);
                 self.schedule(timer.key, window.start, window.end, window.key_hash, window.owner);
             }
-            if timer.time == window.end - 1 {
+            if !window.has_fired {
                 let Window { start, end, key_hash, .. } = window;
                 return Some(WindowOp::Fire { accumulator: timer.key, start, end, key_hash });
             }
@@ -247,11 +253,12 @@ impl Windows {
     }
 
     fn schedule(&mut self, id: KeyId, start: i64, end: i64, key_hash: u32, owner: Option<KeyId>) {
-        let due = end - 1 + if end - 1 <= self.watermark { self.spec.allowed_lateness } else { 0 };
+        let has_fired = end - 1 <= self.watermark;
+        let due = end - 1 + if has_fired { self.spec.allowed_lateness } else { 0 };
         if self.open.len() <= id.0 as usize {
             self.open.resize(id.0 as usize + 1, None);
         }
-        self.open[id.0 as usize] = Some(Window { start, end, key_hash, owner, due });
+        self.open[id.0 as usize] = Some(Window { start, end, key_hash, owner, due, has_fired });
         self.schedule.insert(Timer { time: due, hash: key_hash, key: id });
     }
 
