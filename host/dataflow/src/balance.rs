@@ -11,14 +11,16 @@ const NEAR_FAIR: f64 = 1.02;
 
 /// Moves at most `most` groups, each from the busiest subtask that can be helped to the least busy.
 pub fn rebalance(owners: &KeyGroupTable, by_group: &[u64], subtasks: usize, most: usize) -> Option<KeyGroupTable> {
-    let (mut owners, mut loads, mut groups) = (owners.clone(), vec![0; subtasks], vec![Vec::new(); subtasks]);
-    for (group, load) in by_group.iter().enumerate().filter(|(_, load)| **load > 0) {
-        loads[usize::from(owners.0[group])] += load;
-        groups[usize::from(owners.0[group])].push(group);
-    }
+    let mut loads = vec![0; subtasks];
+    owners.0.iter().zip(by_group).for_each(|(owner, load)| loads[usize::from(*owner)] += load);
     let before = *loads.iter().max()?;
     // No table can do better than this.
     let best = (loads.iter().sum::<u64>() as f64 / subtasks as f64).max(*by_group.iter().max()? as f64);
+    if best > before as f64 * WORTHWHILE {
+        return None;
+    }
+    let (mut owners, mut groups) = (owners.clone(), vec![Vec::new(); subtasks]);
+    (0..by_group.len()).filter(|it| by_group[*it] > 0).for_each(|it| groups[usize::from(owners.0[it])].push(it));
     for _ in 0..most {
         let (from, to) = ((0..subtasks).max_by_key(|it| loads[*it])?, (0..subtasks).min_by_key(|it| loads[*it])?);
         let gain = |group: &usize| by_group[*group].min((loads[from] - loads[to]).saturating_sub(by_group[*group]));

@@ -83,6 +83,8 @@ impl<'a> Cuts<'a> {
         // A lookup waits on another system, whichever subtask asks.
         let by_group = job.loads[operator].take(*sample).filter(|_| job.plan.operators[operator].lookup.is_none())?;
         let most = if metrics.keys_spilled.get() > 0 { GROUPS_AT_ONCE_FROM_DISK } else { KEY_GROUPS };
+        // Only the first look need come so soon.
+        *sample = (*sample).max(8 * SAMPLE * subtasks as u64);
         let better = rebalance(owners, &by_group, subtasks, most)?;
         metrics.groups_moved.add(owners.0.iter().zip(&*better.0).filter(|(old, new)| old != new).count() as u64);
         // A load that keeps shifting is chased less and less.
