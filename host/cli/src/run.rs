@@ -93,7 +93,12 @@ impl RunArgs {
         let limit = self.state_memory.map(|size| size.as_u64() as usize).or(plan.state_memory);
         let folder = resume.and_then(|resume| resume.place.folder()).or(resources.cache());
         let folder = folder.map_or_else(std::env::temp_dir, Path::to_owned);
-        StateMemory::new(limit.unwrap_or_else(half_of_memory), Box::new(move || penstock_spill::open(&folder)))
+        let open_spill = move || {
+            // Once memory is short, the allocator must not keep what is freed in the hope of using it again.
+            mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
+            penstock_spill::open(&folder)
+        };
+        StateMemory::new(limit.unwrap_or_else(half_of_memory), Box::new(open_spill))
     }
 
     pub fn run(&self, resources: &Resources) -> Result<()> {

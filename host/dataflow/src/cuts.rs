@@ -65,12 +65,10 @@ impl<'a> Cuts<'a> {
 
     /// The cut to make at `tick`, if one is due. With an `ending`, it is the last.
     pub fn next(&mut self, tick: u64, readers: &mut [Reader], ending: Option<Ending>) -> Option<Cut> {
-        if ending.is_none() && self.control.is_committing.load(SeqCst) {
-            return None;
-        }
         let moves: Vec<_> =
             (0..self.owners.len()).filter(|_| ending.is_none()).filter_map(|it| self.move_of(it)).collect();
-        let is_due = self.deadline(tick).is_some_and(|at| at <= Instant::now() || self.job.memory.has_many_changes());
+        let is_due = !self.control.is_committing.load(SeqCst)
+            && self.deadline(tick).is_some_and(|at| at <= Instant::now() || self.job.memory.has_many_changes());
         // The journals of a group's old owner and its new one must not meet in one checkpoint.
         let commits = is_due || ending.is_some() || (!moves.is_empty() && self.job.is_checkpointed);
         let parts = commits.then(|| self.begin_commit(tick, readers, ending == Some(Ending::Finished)));

@@ -27,7 +27,8 @@ impl Runtime {
     pub fn new(cache: Option<&Path>) -> Result<Runtime> {
         let cache = cache.and_then(|folder| {
             let mut config = CacheConfig::new();
-            config.with_directory(folder);
+            // Compressing a much-used entry harder would take more memory than most jobs do.
+            config.with_directory(folder).with_optimized_compression_usage_counter_threshold(u64::MAX);
             Cache::new(config).ok()
         });
         let profiler = env::var_os("PENSTOCK_PERF_MAP").map_or(ProfilingStrategy::None, |_| ProfilingStrategy::PerfMap);
