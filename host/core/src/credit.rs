@@ -48,9 +48,10 @@ impl Budget {
         self.slice.load(Relaxed)
     }
 
-    /// Called for each slice that has been processed.
+    /// Called for each slice that has been processed. Growth is slow, since many are in flight before any is known to
+    /// multiply.
     pub fn adjust_slice(&self, was_too_large: bool) {
-        let next = if was_too_large { self.slice() / 2 } else { self.slice() * 9 / 8 };
+        let next = if was_too_large { self.slice() / 2 } else { self.slice() * 33 / 32 };
         self.slice.store(next.clamp(SMALLEST_SLICE, LARGEST_SLICE), Relaxed);
     }
 }
