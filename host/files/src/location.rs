@@ -62,12 +62,12 @@ impl Location {
         let mut files: Vec<PathBuf> = match self {
             Location::Standard => Vec::new(),
             Location::File(path) => {
-                fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
+                fs::metadata(path).with_context(cannot_read(path))?;
                 return Ok(vec![path.clone()]);
             }
             Location::Glob(pattern) => glob::glob_with(pattern, options)?.collect::<Result<_, _>>()?,
             Location::Folder(folder) => {
-                fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?;
+                fs::read_dir(folder).with_context(cannot_read(folder))?;
                 let pattern = Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join("**/[!_]*");
                 glob::glob_with(&pattern.to_string_lossy(), options)?.collect::<Result<_, _>>()?
             }
@@ -76,6 +76,10 @@ impl Location {
         files.sort_by(|a, b| alphanumeric_sort::compare_path(a, b).then_with(|| a.cmp(b)));
         Ok(files)
     }
+}
+
+pub fn cannot_read(path: &Path) -> impl FnOnce() -> String {
+    move || format!("cannot read {}", path.display())
 }
 
 /// The format that a file's name stands for.

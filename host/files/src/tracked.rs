@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
@@ -10,7 +10,7 @@ use penstock_core::cells::Cell;
 use penstock_core::recovery::Misfit;
 
 use crate::input::Input;
-use crate::location::Location;
+use crate::location::{Location, cannot_read};
 use crate::position::{Bookmark, Position, Version};
 
 pub struct Tracked {
@@ -45,8 +45,12 @@ impl Tracked {
     }
 
     pub fn forget(self, cells: &mut Vec<u8>) {
-        Cell::named(&self.serial.to_le_bytes(), None).write(cells);
+        forget(self.serial, cells);
     }
+}
+
+fn forget(serial: u64, cells: &mut Vec<u8>) {
+    Cell::named(&serial.to_le_bytes(), None).write(cells);
 }
 
 /// Where a file that was rotated while the job was stopped may be.
@@ -76,16 +80,19 @@ pub fn resume(
     let others = files.iter().filter(|(_, version)| !begun.contains(&version.identity));
     let by_name: HashMap<_, _> = others.map(|file| (location.name_of(&file.0), file)).collect();
     let around = if follows && !marks.is_empty() { neighbours(location, files) } else { Vec::new() };
+    let around: HashMap<_, _> = around.iter().rev().map(|file| (file.1.identity, file)).collect();
     let mut resumed = Vec::new();
     for (serial, mark) in marks {
         let name = mark.name.as_deref();
         // A copy under the same name will do, as when the whole input has moved.
         let listed = by_identity.get(&mark.version.identity).or_else(|| by_name.get(name?)).copied();
-        let rotated = around.iter().find(|(_, version)| version.identity == mark.version.identity);
+        let rotated = around.get(&mark.version.identity).copied();
         let mut found = None;
         for (path, version) in listed.into_iter().chain(rotated) {
-            let fits = *version == mark.version || mark.position.fits(path).with_context(|| cannot_read(path))?;
-            found = found.or(fits.then(|| (path.clone(), *version)));
+            if *version == mark.version || mark.position.fits(path).with_context(cannot_read(path))? {
+                found = Some((path.clone(), *version));
+                break;
+            }
         }
         let is_one_file = !matches!(location, Location::Folder(_) | Location::Glob(_));
         let problem = match (found, listed) {
@@ -100,7 +107,7 @@ pub fn resume(
                 "its `url` leads to another kind of input than before".to_owned()
             }
             _ if mark.position.offset >= mark.version.length => {
-                Cell::named(&serial.to_le_bytes(), None).write(cells);
+                forget(serial, cells);
                 continue;
             }
             _ => format!(
@@ -120,8 +127,4 @@ pub fn resume(
             .then_with(|| alphanumeric_sort::compare_path(&a.path, &b.path))
     });
     Ok(resumed)
-}
-
-pub fn cannot_read(path: &Path) -> String {
-    format!("cannot read {}", path.display())
 }
