@@ -12,7 +12,9 @@ run: host
 	@$(PENSTOCK) run examples/sensor-config/job.toml
 
 build: host
-	@for example in examples/*/; do $(PENSTOCK) build $$example || exit; done
+	@for project in $(dir $(wildcard examples/*/Cargo.toml examples/*/*/Cargo.toml)); do \
+		$(PENSTOCK) build $$project || exit; \
+	done
 
 test: build $(VENV)/installed
 	cargo test --quiet $(CARGO_FLAGS)

@@ -2,19 +2,25 @@
 
 use std::collections::BTreeMap;
 use std::mem::discriminant;
-use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use penstock_core::plan::{KeyFrom, Plan, Port};
 use penstock_core::recovery::{Misfit, Node, PENDING, Shelf};
+use penstock_core::schema::{Schema, Standing};
+use penstock_state::{evolve, same_shape};
 
-use crate::Place;
-use crate::evolve::{Upgrade, same_shape};
-use crate::manifest::{Kind, StoredNode, StoredOperator, StoredRole, StoredState, space};
-use crate::run::RunWriter;
+use crate::manifest::{Kind, StoredNode, StoredOperator, StoredRole, space};
 use crate::snapshot::Snapshot;
 
-fn kind_of(plan: &Plan, node: Node) -> Kind {
+/// How a plan takes over a checkpoint.
+pub struct Fit<'a> {
+    /// The nodes whose cells stay, by name.
+    pub kept: BTreeMap<&'a str, &'a StoredNode>,
+    /// By operator.
+    pub schemas: Vec<Schema>,
+}
+
+pub fn kind_of(plan: &Plan, node: Node, schemas: &[Schema]) -> Kind {
     let index = match node {
         Node::Source(_) => return Kind::Source,
         Node::Sink(_) => return Kind::Sink,
@@ -28,7 +34,6 @@ fn kind_of(plan: &Plan, node: Node) -> Kind {
     let mut key_by: Vec<_> = key_by.collect();
     key_by.sort();
     key_by.dedup();
-    let states = operator.function.states.iter();
     Kind::Operator(Box::new(StoredOperator {
         component: operator.component.digest().to_owned(),
         function: operator.function.name.clone(),
@@ -39,9 +44,7 @@ fn kind_of(plan: &Plan, node: Node) -> Kind {
         },
         key: operator.key.clone(),
         key_by,
-        states: states
-            .map(|it| StoredState { name: it.name.clone(), holds: it.holds.clone(), ttl_ms: it.ttl_ms })
-            .collect(),
+        schema: schemas.get(index).cloned().unwrap_or_default(),
     }))
 }
 
@@ -82,19 +85,22 @@ impl Fitting<'_> {
         Ok(has(Shelf::Keyed)? || has(Shelf::Broadcast)? || has_notes()?)
     }
 
-    fn drop_or_refuse(&mut self, name: &str, cause: &str) {
+    fn may_drop(&self, name: &str) -> bool {
         let node = name.split('.').next().unwrap_or(name);
-        if !self.may_drop.iter().any(|allowed| allowed == name || allowed == node) {
+        self.may_drop.iter().any(|allowed| allowed == name || allowed == node)
+    }
+
+    fn drop_or_refuse(&mut self, name: &str, cause: &str) {
+        if !self.may_drop(name) {
             self.problems.push(format!("`{name}`: {cause}; to drop its state, pass `--drop-state {name}`"));
         }
     }
 }
 
-/// The checkpoint as the plan will use it. State that has to be converted goes into a new run, which counts only once
-/// the manifest is written.
-pub fn to_plan(stored: Snapshot, plan: &Plan, may_drop: &[String], place: &Place) -> Result<Snapshot> {
-    let kinds: BTreeMap<_, _> = plan.nodes().map(|node| (plan.name_of(node), kind_of(plan, node))).collect();
-    let (mut fitting, mut kept) = (Fitting { stored: &stored, may_drop, problems: Vec::new() }, BTreeMap::new());
+/// Looks at types alone. Fails with a `Misfit`.
+pub fn to_plan<'a>(stored: &'a Snapshot, plan: &Plan, may_drop: &[String]) -> Result<Fit<'a>> {
+    let kinds: BTreeMap<_, _> = plan.nodes().map(|node| (plan.name_of(node), kind_of(plan, node, &[]))).collect();
+    let (mut fitting, mut kept) = (Fitting { stored, may_drop, problems: Vec::new() }, BTreeMap::new());
     for (name, old) in &stored.manifest.nodes {
         match conflict(&old.kind, kinds.get(name.as_str())) {
             Some(cause) if fitting.holds_anything(old)? => fitting.drop_or_refuse(name, &cause),
@@ -103,47 +109,29 @@ pub fn to_plan(stored: Snapshot, plan: &Plan, may_drop: &[String], place: &Place
         }
     }
 
-    let mut upgrades = Vec::new();
+    let (none, mut schemas) = (Schema::default(), Vec::new());
     for (index, operator) in plan.operators.iter().enumerate() {
-        let (old_id, old_states) = match kept.get(operator.name.as_str()) {
-            Some(StoredNode { id, kind: Kind::Operator(old) }) => (Some(*id), &old.states[..]),
-            _ => (None, &[][..]),
-        };
-        let refuse = |state: &str, cause: &str| fitting.drop_or_refuse(&format!("{}.{state}", operator.name), cause);
-        let upgrade = Upgrade::new(old_states, operator, refuse);
+        let old = kept.get(operator.name.as_str()).and_then(|node| node.operator()).map_or(&none, |it| &it.schema);
+        let named = |state: &str| format!("{}.{state}", operator.name);
+        let mut schema = evolve(old, operator, |state, cause| fitting.drop_or_refuse(&named(state), cause));
+        for state in schema.states.iter_mut().filter(|it| it.standing == Standing::Dormant) {
+            if fitting.may_drop(&named(&state.name)) {
+                state.standing = Standing::Dropped;
+            }
+        }
         // A table that has been read is not sent again, so a state that is new would stay empty.
-        let mut states = operator.function.states.iter().enumerate();
-        if let Some((_, empty)) = states.find(|(index, state)| !state.is_keyed() && !upgrade.fills(*index)) {
+        if let Some(empty) = schema.states[old.states.len()..].iter().find(|it| it.holds.kind() == "broadcast") {
             for source in plan.broadcast_sources(index).into_iter().map(|source| plan.sources[source].name.as_str()) {
                 if kept.remove(source).map_or(Ok(false), |old| fitting.holds_anything(old))? {
-                    let cause =
-                        format!("it must be read again from its start to fill `{}.{}`", operator.name, empty.name);
+                    let cause = format!("it must be read again from its start to fill `{}`", named(&empty.name));
                     fitting.drop_or_refuse(source, &cause);
                 }
             }
         }
-        upgrades.extend(old_id.filter(|_| !upgrade.changes_nothing()).map(|id| (operator, id, upgrade)));
+        schemas.push(schema);
     }
     if !fitting.problems.is_empty() {
-        bail!(Misfit(format!(
-            "the job does not fit the state that it would start from:\n  {}",
-            fitting.problems.join("\n  ")
-        )));
+        bail!(Misfit(format!("the job does not fit its stored state:\n  {}", fitting.problems.join("\n  "))));
     }
-
-    let (mut fitted, mut ids) =
-        (stored.clone(), kept.iter().map(|(name, old)| (*name, old.id)).collect::<BTreeMap<_, _>>());
-    for (operator, old_id, mut upgrade) in upgrades {
-        let (id, mut writer) = (fitted.manifest.new_id(), RunWriter::new(place));
-        let converted = upgrade.rewrite(&stored, old_id, |shelf, cell| writer.push(space(id, shelf), cell));
-        converted.with_context(|| format!("cannot convert the state of `{}`", operator.name))?;
-        fitted.runs.push(Arc::new(writer.finish()?));
-        ids.insert(&operator.name, id);
-    }
-    let mut node = |(name, kind): (&str, Kind)| {
-        (name.to_owned(), StoredNode { id: ids.get(name).copied().unwrap_or_else(|| fitted.manifest.new_id()), kind })
-    };
-    fitted.manifest.nodes = kinds.into_iter().map(&mut node).collect();
-    fitted.manifest.job.clone_from(&plan.name);
-    Ok(fitted)
+    Ok(Fit { kept, schemas })
 }

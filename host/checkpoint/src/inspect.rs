@@ -4,21 +4,39 @@ use std::collections::HashMap;
 
 use anyhow::{Result, bail};
 use penstock_core::cells::{Cell, EVENT_TIMER, NEVER, PROCESSING_TIMER, WINDOW};
-use penstock_core::recovery::Shelf;
+use penstock_core::recovery::{Committed, Misfit, Shelf};
+use penstock_core::schema::{Standing, StoredState};
 use penstock_core::text::suggestion;
 use penstock_formats::{format_time, row_to_json};
 use penstock_row::{Reader, Type};
+use penstock_state::Reshape;
 use serde_json::{Map, Value, json};
 
 use crate::Place;
-use crate::manifest::{Kind, StoredOperator, space};
+use crate::manifest::{Kind, MANIFEST, Manifest, StoredOperator, space};
 use crate::snapshot::Snapshot;
 
 fn operators(snapshot: &Snapshot) -> impl Iterator<Item = (&str, u32, &StoredOperator)> {
     let nodes = snapshot.manifest.nodes.iter();
-    nodes.filter_map(
-        |(name, node)| if let Kind::Operator(it) = &node.kind { Some((name.as_str(), node.id, &**it)) } else { None },
-    )
+    nodes.filter_map(|(name, node)| Some((name.as_str(), node.id, node.operator()?)))
+}
+
+/// With the id of its cells. Fails with a `Misfit`.
+pub fn operator<'a>(snapshot: &'a Snapshot, name: &str) -> Result<(u32, &'a StoredOperator)> {
+    let Some((_, id, operator)) = operators(snapshot).find(|(known, ..)| *known == name) else {
+        let hint = suggestion(name, operators(snapshot).map(|(name, ..)| name));
+        bail!(Misfit(format!("there is no operator `{name}`; {hint}")));
+    };
+    Ok((id, operator))
+}
+
+/// The latest checkpoint, with the revision of the plan that it belongs to.
+pub fn latest(place: &Place) -> Result<Option<(Committed, u64)>> {
+    let manifest = place.get(MANIFEST)?.map(|(bytes, _)| Manifest::decode(&bytes, place)).transpose()?;
+    Ok(manifest.map(|Manifest { number, time, runs, revision, .. }| {
+        let (new_bytes, bytes) = (runs.last().map_or(0, |run| run.bytes), runs.iter().map(|run| run.bytes).sum());
+        (Committed { number, time, new_bytes, bytes }, revision)
+    }))
 }
 
 fn each_cell(snapshot: &Snapshot, id: u32, mut each: impl FnMut(Cell<'_>) -> Result<()>) -> Result<()> {
@@ -44,7 +62,8 @@ pub fn describe(place: &Place) -> Result<Value> {
                     .filter_map(|shelf| counts.get(&(space(id, *shelf), state)))
                     .sum()
             };
-            let states = (0..).zip(&operator.states).map(|(index, state)| {
+            let states = (0..).zip(&operator.schema.states).filter(|(_, state)| state.standing != Standing::Dropped);
+            let states = states.map(|(index, state)| {
                 let ty = state.holds.types().1.to_string();
                 (state.name.clone(), json!({ "kind": state.holds.kind(), "type": ty, "entries": count(index) }))
             });
@@ -77,31 +96,41 @@ pub fn describe(place: &Place) -> Result<Value> {
 /// Gives each of an operator's values, items, timers and windows.
 pub fn each_entry(place: &Place, name: &str, mut each: impl FnMut(Value) -> Result<()>) -> Result<()> {
     let snapshot = Snapshot::read(place, Ok)?;
-    let Some((_, id, operator)) = operators(&snapshot).find(|(known, ..)| *known == name) else {
-        bail!("there is no operator `{name}`; {}", suggestion(name, operators(&snapshot).map(|(name, ..)| name)));
+    let (id, operator) = operator(&snapshot, name)?;
+    let is_dropped = |cell: &Cell<'_>| {
+        operator.schema.states.get(usize::from(cell.state)).is_some_and(|state| state.standing == Standing::Dropped)
     };
-    each_cell(&snapshot, id, |cell| each(entry(operator, cell)?))
+    each_cell(&snapshot, id, |cell| if is_dropped(&cell) { Ok(()) } else { each(entry(operator, cell)?) })
+}
+
+/// As the function would read it or, where that takes a migration, as it is stored.
+fn value_of(state: &StoredState, cell: Cell<'_>) -> Result<Value> {
+    let (value, from, to) = (cell.value.unwrap_or_default(), state.type_of(cell.form), state.holds.types().1);
+    let by_rule = cell.form != state.form && !state.migrating.contains(&cell.form);
+    match by_rule.then(|| Reshape::new(from, to).ok()?.apply(value).ok()).flatten() {
+        Some(converted) => as_json(&converted, to),
+        None => as_json(value, from),
+    }
 }
 
 /// Bytes may follow the row.
-fn as_json(row: &[u8], ty: &Type) -> Result<Value> {
+pub fn as_json(row: &[u8], ty: &Type) -> Result<Value> {
     Ok(serde_json::from_str(&row_to_json(Reader(row).value(ty)?, ty)?)?)
 }
 
-fn entry(operator: &StoredOperator, cell: Cell<'_>) -> Result<Value> {
+pub fn entry(operator: &StoredOperator, cell: Cell<'_>) -> Result<Value> {
     let (mut entry, value) = (json!({}), cell.value.unwrap_or_default());
-    let state = operator.states.get(usize::from(cell.state));
+    let state = operator.schema.states.get(usize::from(cell.state));
     if let Some(ty) = operator.key.as_ref().filter(|_| state.is_none_or(|state| state.holds.kind() != "broadcast")) {
         entry["key"] = as_json(cell.key, ty)?;
     }
     match state {
         Some(state) => {
-            let (item_type, value_type) = state.holds.types();
             entry["state"] = json!(state.name);
-            if let Some(ty) = item_type {
+            if let Some(ty) = state.holds.types().0 {
                 entry["item"] = as_json(cell.item, ty)?;
             }
-            entry["value"] = as_json(value, value_type)?;
+            entry["value"] = value_of(state, cell)?;
         }
         None if cell.state == WINDOW => entry["window"] = as_json(value, &Type::Tuple(vec![Type::Timestamp; 2]))?,
         None => {

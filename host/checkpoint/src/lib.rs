@@ -3,19 +3,21 @@
 //! A checkpoint is a manifest and the sorted runs of cells that it lists. `docs/architecture.md` has the format.
 
 mod compaction;
-mod evolve;
 mod fit;
 mod inspect;
+mod keyed;
 mod lock;
 mod manifest;
 mod merge;
 mod place;
 mod run;
 mod savepoint;
+mod settle;
 mod snapshot;
 mod store;
 
-pub use inspect::{describe, each_entry};
+pub use inspect::{describe, each_entry, latest};
+pub use keyed::{broadcast_entries, key_state};
 pub use place::Place;
-pub use savepoint::{delete_savepoint, savepoints, take_savepoint};
+pub use savepoint::{delete_savepoint, delete_state, savepoints, take_savepoint};
 pub use store::{Resume, Store};

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Error, Result, anyhow, ensure};
-use penstock_core::function::Holds;
 use penstock_core::keys::{KEY_GROUPS, KEY_HASH};
 use penstock_core::plan::WindowShape;
 use penstock_core::recovery::Shelf;
+use penstock_core::schema::Schema;
+use penstock_core::time::now;
 use penstock_row::Type;
 use serde::{Deserialize, Serialize};
 
@@ -14,11 +15,16 @@ use crate::Place;
 
 pub const MANIFEST: &str = "checkpoint";
 const MAGIC: &str = "penstock-checkpoint";
-const VERSION: &str = "1";
+const VERSION: &str = "2";
+/// What format 2 added has defaults, which say what format 1 meant.
+const READABLE: [&str; 2] = ["1", VERSION];
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Manifest {
     pub job: String,
+    /// That of the plan.
+    #[serde(default)]
+    pub revision: u64,
     /// 0 until the first checkpoint.
     pub number: u64,
     pub time: i64,
@@ -59,7 +65,8 @@ pub struct StoredOperator {
     pub key: Option<Type>,
     /// For each input: the fields of the key, or none if a function sets it.
     pub key_by: Vec<(u8, Vec<String>)>,
-    pub states: Vec<StoredState>,
+    #[serde(flatten)]
+    pub schema: Schema,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -67,13 +74,6 @@ pub enum StoredRole {
     Process,
     Lookup,
     Window { shape: WindowShape, processing_time: bool },
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct StoredState {
-    pub name: String,
-    pub holds: Holds,
-    pub ttl_ms: Option<i64>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -109,20 +109,23 @@ pub fn is_manifest(bytes: &[u8]) -> bool {
     bytes.starts_with(MAGIC.as_bytes()) || MAGIC.as_bytes().starts_with(bytes) || bytes.iter().all(|byte| *byte == 0)
 }
 
-pub fn now() -> i64 {
-    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64
-}
-
 pub fn damaged(place: &Place, name: &str, how: &str) -> Error {
     anyhow!(
         "the checkpoint is damaged: {place}/{name} {how}; restore its folder from a copy, or start from a savepoint"
     )
 }
 
+impl StoredNode {
+    pub fn operator(&self) -> Option<&StoredOperator> {
+        if let Kind::Operator(operator) = &self.kind { Some(operator) } else { None }
+    }
+}
+
 impl Manifest {
     pub fn empty() -> Manifest {
         Manifest {
             job: String::new(),
+            revision: 0,
             number: 0,
             time: now(),
             is_finished: false,
@@ -162,7 +165,7 @@ impl Manifest {
             return Err(damaged(place, MANIFEST, "does not begin as a checkpoint does"));
         };
         ensure!(
-            *version == VERSION,
+            READABLE.contains(version),
             "{place}/{MANIFEST} is damaged, or was written by a newer Penstock: its format is not {VERSION}"
         );
         ensure!(

@@ -45,11 +45,23 @@ pub fn delete_savepoint(state: &Place, name: &str) -> Result<()> {
     let (place, names) = (state.savepoint(name)?, state.savepoints().list()?);
     let hint = || suggestion(name, names.iter().map(String::as_str));
     ensure!(names.iter().any(|known| known == name), "there is no savepoint `{name}`; {}", hint());
+    delete_checkpoint(&place)
+}
+
+/// Deletes a job's checkpoint and savepoints. No process may be using them.
+pub fn delete_state(state: &Place) -> Result<()> {
+    state.savepoints().list()?.iter().try_for_each(|name| delete_checkpoint(&state.savepoints().child(name)))?;
+    delete_checkpoint(state)?;
+    state.folder().inspect(|folder| _ = std::fs::remove_dir_all(folder));
+    Ok(())
+}
+
+fn delete_checkpoint(place: &Place) -> Result<()> {
     if place.get(MANIFEST)?.is_some() {
         place.delete(MANIFEST)?;
     }
     let runs = place.child(RUNS);
-    list_runs(&place)?.iter().try_for_each(|run| runs.delete(run))?;
-    [runs, place].iter().filter_map(Place::folder).for_each(|folder| _ = std::fs::remove_dir(folder));
+    list_runs(place)?.iter().try_for_each(|run| runs.delete(run))?;
+    [&runs, place].into_iter().filter_map(Place::folder).for_each(|folder| _ = std::fs::remove_dir(folder));
     Ok(())
 }

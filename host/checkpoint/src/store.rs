@@ -8,19 +8,22 @@ use std::thread::{self, JoinHandle};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use object_store::{PutMode, UpdateVersion};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use penstock_core::plan::Plan;
-use penstock_core::recovery::{Changes, Checkpoints, EachCell, Misfit, Node, Passing, Shelf};
+use penstock_core::recovery::{Changes, Checkpoints, Committed, EachCell, Misfit, Node, Obstacle, Passing, Shelf};
+use penstock_core::schema::Schema;
+use penstock_core::time::now;
 
 use crate::compaction::{self, MOST_RUNS};
 use crate::lock::{Lock, in_use};
-use crate::manifest::{MANIFEST, Manifest, Space, damaged, is_manifest, now, space, unique_name};
+use crate::manifest::{MANIFEST, Manifest, Space, damaged, is_manifest, space, unique_name};
 use crate::merge::sort_journals;
 use crate::run::{RUNS, RunWriter, list_runs};
 use crate::snapshot::Snapshot;
 use crate::{Place, fit};
 
 /// How a job takes up its state.
+#[derive(Clone)]
 pub struct Resume {
     pub place: Place,
     /// It replaces what `place` holds, unless that already comes from it.
@@ -44,6 +47,8 @@ struct Shared {
     place: Place,
     writer: String,
     latest: Mutex<(Snapshot, Option<UpdateVersion>)>,
+    /// Held to read a snapshot whose runs must stay.
+    readers: RwLock<()>,
     is_taken: AtomicBool,
     is_closing: AtomicBool,
 }
@@ -103,8 +108,20 @@ impl Shared {
             let Some(chosen) = compaction::choose(&snapshot) else { return Ok(()) };
             let merged = Arc::new(compaction::merge(&snapshot, chosen.clone(), &self.place, &self.is_closing)?);
             self.update(|latest| _ = latest.runs.splice(chosen.clone(), [merged]))?;
+            drop(self.readers.write());
             snapshot.runs[chosen].iter().try_for_each(|run| run.delete())?;
         }
+    }
+}
+
+impl Resume {
+    /// Says whether a plan could start from the state, and changes nothing. Fails with a `Misfit` or an `Obstacle`.
+    pub fn check(&self, plan: &Plan) -> Result<()> {
+        if self.savepoint.is_none() && self.place.get(MANIFEST)?.is_none() {
+            return Ok(());
+        }
+        let place = self.savepoint.as_ref().unwrap_or(&self.place);
+        Snapshot::read(place, |stored| fit::to_plan(&stored, plan, &self.may_drop)?.verify(&stored, plan))
     }
 }
 
@@ -126,6 +143,7 @@ impl Store {
             place: place.clone(),
             writer: unique_name(),
             latest,
+            readers: RwLock::new(()),
             is_taken: false.into(),
             is_closing: false.into(),
         });
@@ -152,7 +170,7 @@ impl Store {
                 (snapshot, start)
             }
         };
-        shared.latest.lock().0 = fit::to_plan(snapshot, plan, may_drop, place)?;
+        shared.latest.lock().0 = fit::to_plan(&snapshot, plan, may_drop)?.settle(&snapshot, plan, place)?;
         let names = plan.nodes().map(|node| (node, plan.name_of(node).to_owned())).collect();
         Ok(Store { shared, names, may_drop: may_drop.clone(), compaction: Mutex::new(None), start, lock })
     }
@@ -180,8 +198,16 @@ impl Store {
 }
 
 impl Checkpoints for Store {
+    fn schema(&self, operator: usize) -> Schema {
+        let manifest = &self.shared.latest.lock().0.manifest;
+        manifest.nodes[&self.names[&Node::Operator(operator)]]
+            .operator()
+            .map(|it| it.schema.clone())
+            .unwrap_or_default()
+    }
+
     fn scan(&self, node: Node, shelf: Shelf, hashes: RangeInclusive<u32>, each: EachCell<'_>) -> Result<()> {
-        let snapshot = self.snapshot();
+        let (_reading, snapshot) = (self.shared.readers.read_recursive(), self.snapshot());
         snapshot.scan(self.space_of(&snapshot, node, shelf), hashes, each)
     }
 
@@ -217,7 +243,14 @@ impl Checkpoints for Store {
         others.iter().filter(is_torn).try_for_each(|name| place.delete(name))
     }
 
-    fn commit(&self, changes: Vec<Changes>, is_finished: bool) -> Result<()> {
+    fn check_swap(&self, plan: &Plan, may_drop: &[String]) -> Result<Vec<Schema>> {
+        let (_reading, stored) = (self.shared.readers.read_recursive(), self.snapshot());
+        let fit = fit::to_plan(&stored, plan, may_drop)?;
+        fit.verify(&stored, plan)?;
+        fit.cause_of_restart(plan).map_or(Ok(fit.schemas), |cause| Err(Obstacle::NeedsRestart(cause).into()))
+    }
+
+    fn commit(&self, changes: Vec<Changes>, is_finished: bool, swap: Option<(&Plan, &[Schema])>) -> Result<Committed> {
         self.lock.check(&self.shared.place)?;
         let (snapshot, mut by_space) = (self.snapshot(), BTreeMap::<Space, Vec<&[u8]>>::new());
         for Changes { node, shelf, journal } in &changes {
@@ -229,12 +262,20 @@ impl Checkpoints for Store {
         }
         drop(changes);
         let run = Arc::new(writer.finish()?);
+        let mut committed = Committed { number: 0, time: now(), new_bytes: run.info.bytes, bytes: 0 };
         self.shared.update(|Snapshot { manifest, runs }| {
             runs.push(run);
-            (manifest.number, manifest.time) = (manifest.number + 1, now());
+            (manifest.number, manifest.time) = (manifest.number + 1, committed.time);
             (manifest.is_finished, manifest.is_origin) = (is_finished, false);
+            (committed.number, committed.bytes) = (manifest.number, runs.iter().map(|run| run.info.bytes).sum());
+            let Some((plan, schemas)) = swap else { return };
+            manifest.revision = plan.revision;
+            for node in plan.nodes() {
+                let stored = manifest.nodes.entry(plan.name_of(node).to_owned());
+                stored.and_modify(|stored| stored.kind = fit::kind_of(plan, node, schemas));
+            }
         })?;
-        self.tend()
+        self.tend().map(|()| committed)
     }
 }
 

@@ -1,25 +1,27 @@
 //! The `penstock` command. It only wires the host's crates together.
 
+mod local;
 mod progress;
-mod resources;
+mod remote;
 mod run;
 mod savepoint;
+mod serve;
 mod summary;
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Args, Parser};
-use penstock_core::limits::PARALLELISM;
-use penstock_core::plan::Plan;
+use clap::{Parser, Subcommand};
+use penstock_client::Refused;
 use penstock_core::recovery::Misfit;
 use penstock_job::Invalid;
+use tokio::runtime::{Builder, Runtime};
 
-use crate::resources::Resources;
+use crate::local::{BuildArgs, JobArgs, host};
 use crate::run::RunArgs;
 use crate::savepoint::SavepointArgs;
+use crate::serve::ServeArgs;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -27,32 +29,27 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// A stream processor whose logic is sandboxed WebAssembly.
 #[derive(Parser)]
 #[command(name = "penstock", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
 enum Command {
     /// Run a job until its input ends
     Run(RunArgs),
     /// Report all that is wrong with a job, without running it
     Check(JobArgs),
     /// Build a project's component, and print its path
-    Build {
-        /// A Rust project, a job file, or the folder of one
-        #[arg(default_value = ".")]
-        dir: PathBuf,
-    },
-    /// Take, list, inspect and delete savepoints
+    Build(BuildArgs),
+    /// Take, list, inspect and delete the savepoints of a job that `run` runs
     Savepoint(SavepointArgs),
-}
-
-#[derive(Args)]
-struct JobArgs {
-    /// A job file, or a folder that holds job.toml
-    #[arg(default_value = ".")]
-    job: PathBuf,
-    /// Override a key of the job file
-    #[arg(long = "set", value_name = "NAME.KEY=VALUE")]
-    overrides: Vec<String>,
-    /// Subtasks of each operator [default: the job file's, or else the cores]
-    #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=PARALLELISM as i64))]
-    parallelism: Option<u16>,
+    /// Start a server, which runs jobs and swaps their logic
+    Serve(ServeArgs),
+    #[command(flatten)]
+    Remote(remote::Command),
+    #[command(name = penstock_protocol::messages::COMMAND, hide = true)]
+    ServerProcess { _label: String },
 }
 
 /// Writes to standard error. Unlike `eprintln!`, it does not panic if that is closed.
@@ -64,53 +61,30 @@ fn wrong_call(error: impl std::fmt::Display) -> Invalid {
     Invalid(format!("error: {error:#}"))
 }
 
-fn job_file(path: &Path) -> PathBuf {
-    let file = if path.is_dir() { path.join("job.toml") } else { path.to_owned() };
-    file.strip_prefix(".").unwrap_or(&file).to_owned()
-}
-
-impl JobArgs {
-    fn plan(&self, resources: &Resources) -> Result<Plan, Invalid> {
-        penstock_job::plan(&job_file(&self.job), &self.overrides, self.parallelism.map(usize::from), resources)
+fn execute(command: Command, runtime: &Runtime) -> Result<()> {
+    match command {
+        Command::Run(args) => args.run(&host(runtime)?),
+        Command::Check(args) => args.check(&host(runtime)?),
+        Command::Build(args) => args.run(&host(runtime)?),
+        Command::Savepoint(args) => args.run(runtime.handle()),
+        Command::Serve(args) => runtime.block_on(args.run()),
+        Command::Remote(command) => command.run(runtime),
+        Command::ServerProcess { .. } => penstock_process::serve_order(runtime),
     }
-}
-
-fn build(dir: &Path, resources: &Resources) -> Result<()> {
-    let mut projects = vec![dir.to_owned()];
-    if dir.is_file() || (dir.join("job.toml").is_file() && !dir.join("Cargo.toml").is_file()) {
-        projects = penstock_job::components(&job_file(dir))?.iter().map(|url| url.path(&url.text)).collect();
-        projects.sort();
-        projects.dedup();
-    }
-    projects.iter().try_for_each(|project| Ok(writeln!(io::stdout(), "{}", resources.build(project)?.display())?))
-}
-
-fn execute(command: Command) -> Result<()> {
-    let resources = Resources::new()?;
-    let outcome = match command {
-        Command::Run(args) => args.run(&resources),
-        Command::Savepoint(args) => args.run(&resources),
-        Command::Check(job) => {
-            job.plan(&resources).map(|plan| say(format!("{} is ready to run", plan.name))).map_err(Into::into)
-        }
-        Command::Build { dir } if !dir.exists() => Err(wrong_call(format!("there is no {}", dir.display())).into()),
-        Command::Build { dir } => build(&dir, &resources),
-    };
-    // Threads that wait on a source or a database must not delay the exit.
-    std::mem::forget(resources);
-    outcome
 }
 
 fn main() -> ExitCode {
-    match execute(Command::parse()).map_err(anyhow::Error::downcast::<Invalid>) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(Ok(invalid)) => {
-            say(invalid);
-            ExitCode::from(2)
-        }
-        Err(Err(error)) => {
-            say(format!("error: {error:#}"));
-            if error.is::<Misfit>() { ExitCode::from(2) } else { ExitCode::FAILURE }
-        }
+    let Arguments { command } = Arguments::parse();
+    // Threads that wait on a source or a database must not delay the exit, so the runtime is never dropped.
+    let runtime = Builder::new_multi_thread().enable_all().build().map(std::mem::ManuallyDrop::new);
+    let Err(error) = runtime.map_err(Into::into).and_then(|runtime| execute(command, &runtime)) else {
+        return ExitCode::SUCCESS;
+    };
+    let message = format!("{error:#}");
+    say(if message.starts_with("error: ") { message } else { format!("error: {message}") });
+    if error.is::<Invalid>() || error.is::<Misfit>() || error.is::<Refused>() {
+        ExitCode::from(2)
+    } else {
+        ExitCode::FAILURE
     }
 }

@@ -6,7 +6,6 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
-use penstock_core::metrics::Count;
 use penstock_core::plan::Plan;
 use penstock_dataflow::Job;
 
@@ -31,10 +30,10 @@ impl Progress {
         thread::scope(|scope| {
             if !self.0.is_hidden() {
                 scope.spawn(move || {
-                    let (total, mut last) =
-                        (|counts: &[Count]| counts.iter().map(Count::get).sum::<u64>(), (0, Instant::now()));
+                    let (metrics, mut last) = (job.metrics(), (0, Instant::now()));
                     while waiting.recv_timeout(REFRESH) == Err(RecvTimeoutError::Timeout) {
-                        let (read, written) = (total(&job.metrics().sources), HumanCount(total(&job.metrics().sinks)));
+                        let read: u64 = metrics.sources.iter().map(|source| source.read.get()).sum();
+                        let written = HumanCount(metrics.sinks.iter().map(|sink| sink.written.get()).sum());
                         let rate = HumanCount(((read - last.0) as f64 / last.1.elapsed().as_secs_f64()) as u64);
                         let share =
                             job.progress().map(|share| format!("{:.0}%, ", share.min(1.0) * 100.0)).unwrap_or_default();

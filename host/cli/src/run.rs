@@ -6,21 +6,21 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Error, Result, anyhow, bail};
 use clap::Args;
 use penstock_checkpoint::{Place, Resume, Store};
 use penstock_core::connector::resolved;
 use penstock_core::function::Level;
-use penstock_core::memory::StateMemory;
-use penstock_core::plan::Plan;
+use penstock_core::plan::{Plan, SourceNode};
 use penstock_core::recovery::Checkpoints;
-use penstock_dataflow::{Checkpointing, Job};
+use penstock_core::secrets::Secrets;
+use penstock_dataflow::{CHECKPOINT_EVERY, Checkpointing, Job};
 use penstock_job::Invalid;
-use sysinfo::{MemoryRefreshKind, System};
+use penstock_process::{Host, machine_memory};
 
+use crate::local::JobArgs;
 use crate::progress::Progress;
-use crate::resources::Resources;
-use crate::{JobArgs, job_file, say, summary, wrong_call};
+use crate::{say, summary, wrong_call};
 
 #[derive(Args)]
 pub struct RunArgs {
@@ -33,9 +33,9 @@ pub struct RunArgs {
     /// Keep no checkpoints, even if the job follows a source
     #[arg(long, conflicts_with_all = ["state_dir", "from_savepoint"])]
     no_checkpoints: bool,
-    /// How often to take a checkpoint
-    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = humantime::parse_duration)]
-    checkpoint_every: Duration,
+    /// How often to take a checkpoint [default: the job file's, or else 1s]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    checkpoint_every: Option<Duration>,
     /// Start from a savepoint: its name within the state folder, or its path or URL
     #[arg(long, value_name = "NAME|DIR|URL")]
     from_savepoint: Option<String>,
@@ -50,15 +50,9 @@ pub struct RunArgs {
     verbose: bool,
 }
 
-fn half_of_memory() -> usize {
-    let mut system = System::new();
-    system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
-    (system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory) / 2) as usize
-}
-
 impl RunArgs {
     fn default_state_dir(&self, plan: &Plan) -> Option<String> {
-        let file = job_file(&self.job.job);
+        let file = self.job.file();
         // A job without a name goes by its file's, however the path to that is spelled.
         let name =
             if Path::new(&plan.name) == file { file.file_stem()?.to_string_lossy() } else { plan.name.as_str().into() };
@@ -67,14 +61,14 @@ impl RunArgs {
         (follows && !self.no_checkpoints).then(|| file.with_file_name(".penstock").join(name).display().to_string())
     }
 
-    fn resume(&self, plan: &Plan, resources: &Resources) -> Result<Option<Resume>> {
+    fn resume(&self, plan: &Plan, host: &Host) -> Result<Option<Resume>> {
         let Some(url) = self.state_dir.clone().or_else(|| self.default_state_dir(plan)) else {
             if self.from_savepoint.is_some() {
                 bail!("`--from-savepoint` needs a `--state-dir`");
             }
             return Ok(None);
         };
-        let place = Place::new(&url, resources.runtime())?;
+        let place = Place::new(&url, host.runtime())?;
         for source in &plan.sources {
             let mut within =
                 source.info.paths.iter().filter_map(|path| place.folder()?.strip_prefix(resolved(path)).ok());
@@ -83,60 +77,55 @@ impl RunArgs {
             }
         }
         let savepoint = self.from_savepoint.as_deref().map(|savepoint| match savepoint.contains('/') {
-            true => Place::new(savepoint, resources.runtime()),
+            true => Place::new(savepoint, host.runtime()),
             false => place.savepoint(savepoint),
         });
         Ok(Some(Resume { savepoint: savepoint.transpose()?, place, may_drop: self.drop_state.clone() }))
     }
 
-    fn memory(&self, plan: &Plan, resume: Option<&Resume>, resources: &Resources) -> StateMemory {
-        let limit = self.state_memory.map(|size| size.as_u64() as usize).or(plan.state_memory);
-        let folder = resume.and_then(|resume| resume.place.folder()).or(resources.cache());
-        let folder = folder.map_or_else(std::env::temp_dir, Path::to_owned);
-        let open_spill = move || {
-            // Once memory is short, the allocator must not keep what is freed in the hope of using it again.
-            mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
-            penstock_spill::open(&folder)
-        };
-        StateMemory::new(limit.unwrap_or_else(half_of_memory), Box::new(open_spill))
+    pub fn run(&self, host: &Host) -> Result<()> {
+        let (plan, secrets) = self.job.plan(host, false)?;
+        self.run_plan(plan, host, secrets.clone()).map_err(|error| match secrets.mask(&format!("{error:#}")) {
+            masked if masked == format!("{error:#}") => error,
+            masked => anyhow!(masked),
+        })
     }
 
-    pub fn run(&self, resources: &Resources) -> Result<()> {
-        let plan = self.job.plan(resources)?;
-        let resume = self.resume(&plan, resources).map_err::<Invalid, _>(wrong_call)?;
+    fn run_plan(&self, plan: Plan, host: &Host, secrets: Secrets) -> Result<()> {
+        let resume = self.resume(&plan, host).map_err::<Invalid, _>(wrong_call)?;
         let (progress, started, verbose) = (Progress::new(&plan), Instant::now(), self.verbose);
         let shown = progress.clone();
         let log = move |level: Level, message: &str| {
             if verbose || level > Level::Debug {
-                shown.say(&format!("{}: {message}", format!("{level:?}").to_lowercase()));
+                shown.say(&format!("{}: {}", format!("{level:?}").to_lowercase(), secrets.mask(message)));
             }
         };
-        let open = resume.as_ref().map(|resume| {
-            let log = log.clone();
-            move |plan: &Plan| -> Result<Arc<dyn Checkpoints>> {
-                let store = Store::open(resume, plan)?;
-                if let Some(start) = &store.start {
-                    log(Level::Info, start);
-                    for source in plan.sources.iter().filter(|source| !source.info.can_replay) {
-                        log(
-                            Level::Warn,
-                            &format!(
-                                "`{}` is a stream, so what came after the checkpoint is not read again",
-                                source.name
-                            ),
-                        );
-                    }
-                }
-                Ok(Arc::new(store))
-            }
-        });
-        let memory = self.memory(&plan, resume.as_ref(), resources);
-        let job = Arc::new(Job::new(plan, memory, Box::new(log), resources.runtime().clone()));
+        let open = resume.as_ref().map(|resume| |plan: &Plan| open(resume, plan, &log));
+        let retry = |error: &Error, wait| {
+            log(Level::Warn, &format!("{error:#}; restarting from the last checkpoint in {wait:?}"));
+            true
+        };
+        let limit = self.state_memory.map(|size| size.as_u64() as usize).or(plan.state_memory);
+        let memory =
+            host.state_memory(limit.unwrap_or_else(|| machine_memory() / 2), resume.as_ref().map(|it| &it.place));
+        let every = self.checkpoint_every.or(plan.checkpoint_every).unwrap_or(CHECKPOINT_EVERY);
+        let job = Arc::new(Job::new(plan, memory, Box::new(log.clone()), host.runtime().clone()));
         let (stopped, is_stopping) = (job.clone(), AtomicBool::new(false));
         ctrlc::set_handler(move || if is_stopping.swap(true, Relaxed) { process::exit(1) } else { stopped.stop() })?;
-        let checkpointing = open.as_ref().map(|open| Checkpointing { every: self.checkpoint_every, open });
+        let checkpointing = open.as_ref().map(|open| Checkpointing { every, open, begun: &|| {}, retry: &retry });
         let ending = progress.show_during(&job, || job.run(checkpointing))?;
         say(summary::of(&job, ending, started.elapsed()));
         Ok(())
     }
+}
+
+fn open(resume: &Resume, plan: &Plan, log: &impl Fn(Level, &str)) -> Result<Arc<dyn Checkpoints>> {
+    let store = Store::open(resume, plan)?;
+    if let Some(start) = &store.start {
+        log(Level::Info, start);
+        for SourceNode { name, .. } in plan.sources.iter().filter(|source| !source.info.can_replay) {
+            log(Level::Warn, &format!("`{name}` is a stream, so what came after the checkpoint is not read again"));
+        }
+    }
+    Ok(Arc::new(store))
 }

@@ -5,8 +5,8 @@ use std::io::{self, BufWriter, Write};
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use penstock_checkpoint::{Place, delete_savepoint, describe, each_entry, savepoints, take_savepoint};
+use tokio::runtime::Handle;
 
-use crate::resources::Resources;
 use crate::{say, wrong_call};
 
 #[derive(Args)]
@@ -50,8 +50,8 @@ enum Action {
 }
 
 impl SavepointArgs {
-    pub fn run(&self, resources: &Resources) -> Result<()> {
-        let place = |state: &State| Place::new(&state.state_dir, resources.runtime()).map_err(wrong_call);
+    pub fn run(&self, runtime: &Handle) -> Result<()> {
+        let place = |state: &State| Place::new(&state.state_dir, runtime).map_err(wrong_call);
         let mut out = BufWriter::new(io::stdout());
         match &self.action {
             Action::Take { name, state } => {

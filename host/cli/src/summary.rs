@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use indicatif::HumanCount;
-use penstock_core::metrics::{Count, OperatorMetrics};
+use penstock_core::metrics::{Count, OperatorMetrics, SourceMetrics};
 use penstock_core::plan::OperatorNode;
 use penstock_core::text::printable;
 use penstock_dataflow::{Ending, Job};
@@ -13,12 +13,12 @@ fn counted(count: &Count, what: &str) -> String {
 }
 
 fn operator(node: &OperatorNode, metrics: &OperatorMetrics) -> String {
-    let received: Vec<_> = metrics.received.iter().map(Count::get).collect();
+    let received: Vec<_> = metrics.subtasks.iter().map(|subtask| subtask.received.get()).collect();
     let total: u64 = received.iter().sum();
     let mut parts = vec![format!("{} in", HumanCount(total))];
-    for (output, count) in node.outputs.iter().zip(&metrics.emitted).take(node.function.outputs.len()) {
+    for output in &node.function.outputs {
         parts.push(counted(
-            count,
+            &metrics.emitted.of(&output.name),
             &if output.name.is_empty() { "out".to_owned() } else { format!("to {}", output.name) },
         ));
     }
@@ -32,7 +32,7 @@ fn operator(node: &OperatorNode, metrics: &OperatorMetrics) -> String {
         (&metrics.lookups_cached, "from the cache"),
     ];
     parts.extend(troubles.iter().filter(|(count, _)| count.get() > 0).map(|(count, what)| counted(count, what)));
-    parts.extend(node.function.counters.iter().zip(&metrics.counters).map(|(name, count)| counted(count, name)));
+    parts.extend(node.function.counters.iter().map(|name| counted(&metrics.counters.of(name), name)));
     let (busiest, most) = received.iter().enumerate().max_by_key(|(_, count)| **count).unwrap_or((0, &0));
     if node.key.is_some() && total >= 1000 && most * received.len() as u64 > total * 3 / 2 {
         parts.push(format!("{}% on subtask {busiest}", most * 100 / total));
@@ -40,14 +40,19 @@ fn operator(node: &OperatorNode, metrics: &OperatorMetrics) -> String {
     parts.join(", ")
 }
 
+fn hottest(metrics: &OperatorMetrics) -> Option<(String, f64)> {
+    metrics.subtasks.iter().filter_map(|subtask| subtask.hot_key.lock().clone()).max_by(|a, b| a.1.total_cmp(&b.1))
+}
+
 pub fn of(job: &Job, ending: Ending, took: Duration) -> String {
     let (plan, metrics) = (job.plan(), job.metrics());
     let operators = || plan.operators.iter().zip(&metrics.operators);
-    let sources = plan.sources.iter().zip(&metrics.sources).zip(&metrics.bad_records).map(|((node, read), bad)| {
-        let bad = (bad.get() > 0).then(|| format!(", {}", counted(bad, "to errors")));
-        (&node.name, counted(read, "read") + &bad.unwrap_or_default())
-    });
-    let sinks = plan.sinks.iter().zip(&metrics.sinks).map(|(node, count)| (&node.name, counted(count, "written")));
+    let sources =
+        plan.sources.iter().zip(&metrics.sources).map(|(node, SourceMetrics { read, bad_records: bad, .. })| {
+            let bad = (bad.get() > 0).then(|| format!(", {}", counted(bad, "to errors")));
+            (&node.name, counted(read, "read") + &bad.unwrap_or_default())
+        });
+    let sinks = plan.sinks.iter().zip(&metrics.sinks).map(|(node, it)| (&node.name, counted(&it.written, "written")));
     let rows: Vec<_> =
         sources.chain(operators().map(|(node, it)| (&node.name, operator(node, it)))).chain(sinks).collect();
     let width = rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
@@ -71,7 +76,7 @@ pub fn of(job: &Job, ending: Ending, took: Duration) -> String {
             node.name
         ));
     }
-    for (node, (key, share)) in operators().filter_map(|(node, it)| Some((node, it.hot_key.lock().clone()?))) {
+    for (node, (key, share)) in operators().filter_map(|(node, it)| Some((node, hottest(it)?))) {
         let share = share * 100.0;
         lines.push(format!(
             "warn: {}: the key {key} has about {share:.0}% of the records, too many to balance",

@@ -16,6 +16,7 @@ const HAS_ITEM: u8 = 1;
 const HAS_VALUE: u8 = 2;
 const EXPIRES: u8 = 4;
 const IS_NEW: u8 = 8;
+const HAS_FORM: u8 = 16;
 
 /// A value state, an item of a list or map, a timer, or a window's bounds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +29,8 @@ pub struct Cell<'a> {
     pub item: &'a [u8],
     /// None deletes the cell.
     pub value: Option<&'a [u8]>,
+    /// Which of its state's types the value has.
+    pub form: u8,
     pub expiry: i64,
     /// Whether the cell is known not to have existed before, so that a delete soon after leaves nothing to store.
     pub is_new: bool,
@@ -36,7 +39,7 @@ pub struct Cell<'a> {
 impl<'a> Cell<'a> {
     #[inline]
     pub fn new(hash: u32, key: &'a [u8], state: u16, value: Option<&'a [u8]>) -> Cell<'a> {
-        Cell { hash, key, state, item: &[], value, expiry: NEVER, is_new: false }
+        Cell { hash, key, state, item: &[], value, form: 0, expiry: NEVER, is_new: false }
     }
 
     /// For what has a name of its own, and belongs to no function's key.
@@ -59,7 +62,8 @@ impl<'a> Cell<'a> {
         head[6] = flag(HAS_ITEM, !self.item.is_empty())
             | flag(HAS_VALUE, self.value.is_some())
             | flag(EXPIRES, self.expiry != NEVER)
-            | flag(IS_NEW, self.is_new);
+            | flag(IS_NEW, self.is_new)
+            | flag(HAS_FORM, self.form != 0);
         head[7..].copy_from_slice(&(self.key.len() as u32).to_le_bytes());
         out.put_both(head, self.key);
         if !self.item.is_empty() {
@@ -70,6 +74,9 @@ impl<'a> Cell<'a> {
         }
         if self.expiry != NEVER {
             out.put_i64(self.expiry);
+        }
+        if self.form != 0 {
+            out.push(self.form);
         }
     }
 
@@ -83,6 +90,7 @@ impl<'a> Cell<'a> {
             item: if flags & HAS_ITEM != 0 { rest.blob()? } else { &[] },
             value: if flags & HAS_VALUE != 0 { Some(rest.blob()?) } else { None },
             expiry: if flags & EXPIRES != 0 { rest.i64()? } else { NEVER },
+            form: if flags & HAS_FORM != 0 { rest.u8()? } else { 0 },
             is_new: flags & IS_NEW != 0,
         })
     }

@@ -10,18 +10,26 @@ use futures_util::future::BoxFuture;
 use penstock_row::Type;
 
 use crate::batch::{Change, Encoding, Format, TimeFormat};
+use crate::fence::Fence;
 
 /// A `url`, with the folder that a relative path in it starts from.
 #[derive(Clone, Debug, Default)]
 pub struct Url {
     pub text: String,
     pub base: PathBuf,
+    /// Present on a server.
+    pub fence: Option<Arc<Fence>>,
 }
 
 impl Url {
     /// Where a path within the URL leads.
     pub fn path(&self, path: &str) -> PathBuf {
         self.base.join(path)
+    }
+
+    /// Fails if the job may not reach a file. A link can change, so this comes before each opening.
+    pub fn admit(&self, path: &Path) -> Result<()> {
+        self.fence.as_ref().map_or(Ok(()), |fence| fence.admit(path))
     }
 }
 
@@ -56,6 +64,7 @@ pub enum FileFormat {
 /// A connector reads the settings that apply to it and leaves the rest, so that a job moves by changing its URLs.
 #[derive(Clone, Debug)]
 pub struct SourceSpec {
+    pub name: String,
     pub url: Url,
     pub follow: Option<bool>,
     pub poll_every: Option<Duration>,
@@ -75,6 +84,7 @@ pub struct SourceSpec {
 }
 
 /// What can be known of a source before it is read.
+#[derive(Clone)]
 pub struct SourceInfo {
     /// How its first records are written, if it can be told without consuming them.
     pub format: Option<Format>,
@@ -106,7 +116,7 @@ pub struct SourceStart {
 }
 
 /// Fails with a `Misfit` if the input is not the one that was being read.
-pub type SourceOpener = Box<dyn Fn(SourceStart) -> Result<Box<dyn Source>> + Send + Sync>;
+pub type SourceOpener = Arc<dyn Fn(SourceStart) -> Result<Box<dyn Source>> + Send + Sync>;
 
 /// Runs on a thread of its own, and may block.
 pub trait Source: Send {
@@ -136,10 +146,34 @@ pub struct Chunk {
     pub progress: Option<f64>,
     /// Named cells: what to remember, or forget, so as to go on after this chunk.
     pub remember: Vec<u8>,
+    /// How much is known to come after it: in bytes, unless the connector counts records.
+    pub behind: Option<u64>,
+    /// Called once a checkpoint holds this chunk, unless a later one's is called in its place.
+    pub on_commit: Option<OnCommit>,
+}
+
+pub type OnCommit = Box<dyn FnOnce() + Send>;
+
+impl Chunk {
+    pub fn new(bytes: Vec<u8>, encoding: Arc<Encoding>, place: Arc<str>, first_line: u64) -> Chunk {
+        Chunk {
+            bytes,
+            encoding,
+            place,
+            first_line,
+            changes: Vec::new(),
+            holds_watermark: false,
+            progress: None,
+            remember: Vec::new(),
+            behind: None,
+            on_commit: None,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
 pub struct SinkSpec {
+    pub name: String,
     pub url: Url,
     pub format: Option<FileFormat>,
     /// The format to use where neither the job file nor the URL names one.
@@ -147,6 +181,7 @@ pub struct SinkSpec {
     pub overwrite: bool,
 }
 
+#[derive(Clone)]
 pub struct SinkInfo {
     pub format: FileFormat,
     /// The file or folder that it writes, unless it can be shared.
@@ -166,7 +201,7 @@ pub struct SinkStart {
 }
 
 /// Fails with a `Misfit` if the output is not as the checkpoint left it.
-pub type SinkOpener = Box<dyn Fn(SinkStart) -> Result<Box<dyn Sink>> + Send + Sync>;
+pub type SinkOpener = Arc<dyn Fn(SinkStart) -> Result<Box<dyn Sink>> + Send + Sync>;
 
 /// Runs on a thread of its own, and may block.
 pub trait Sink: Send {
@@ -185,11 +220,13 @@ pub trait Staged: Send {
 
 #[derive(Clone, Debug)]
 pub struct LookupSpec {
+    pub name: String,
     pub url: Url,
     pub query: String,
     pub connections: usize,
 }
 
+#[derive(Clone)]
 pub struct LookupInfo {
     pub parameters: usize,
     pub columns: Vec<String>,

@@ -89,7 +89,7 @@ impl StateInfo {
 }
 
 /// What one instance of a function may use.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limits {
     pub memory_bytes: usize,
     pub time_per_call: Duration,
@@ -109,8 +109,6 @@ pub struct Launch<'a> {
     pub limits: Limits,
     pub subtask: usize,
     pub subtasks: usize,
-    /// None for a trial that only opens the function.
-    pub state: Option<Arc<Mutex<dyn StateAccess>>>,
 }
 
 pub trait Component: Send + Sync {
@@ -121,7 +119,9 @@ pub trait Component: Send + Sync {
     fn launch(&self, launch: Launch<'_>) -> Result<Box<dyn Instance>, String>;
 }
 
-pub trait Instance {
+pub trait Instance: Send {
+    /// Comes before `process`.
+    fn attach(&mut self, state: Arc<Mutex<dyn StateAccess>>);
     fn process(&mut self, call: &mut Call) -> Result<Effects, Trap>;
     /// Applies one of a state's migrations to a stored value. What it returns is not trusted yet.
     fn migrate(&mut self, state: usize, migration: usize, value: &[u8]) -> Result<Vec<u8>, String>;

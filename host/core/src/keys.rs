@@ -15,6 +15,11 @@ pub fn hash_key(key: &[u8]) -> u32 {
     (xxhash_rust::xxh3::xxh3_64(key) >> 32) as u32
 }
 
+/// Stands for a text within stored state, so it must never change either.
+pub fn label(text: &str) -> i64 {
+    xxhash_rust::xxh3::xxh3_64(text.as_bytes()).cast_signed()
+}
+
 #[inline]
 pub fn key_group(hash: u32) -> usize {
     (hash >> (u32::BITS - GROUP_BITS)) as usize
@@ -34,6 +39,18 @@ impl KeyGroupTable {
     /// Each subtask has one range, so that it restores from one part of a checkpoint.
     pub fn even(subtasks: usize) -> KeyGroupTable {
         KeyGroupTable(Box::new(std::array::from_fn(|group| (group * subtasks / KEY_GROUPS) as u16)))
+    }
+
+    /// The parallelism and then each group's subtask, as little-endian `u16`s. It is part of the checkpoint format.
+    pub fn note(&self, subtasks: usize) -> Vec<u8> {
+        [subtasks as u16].iter().chain(&*self.0).flat_map(|number| number.to_le_bytes()).collect()
+    }
+
+    /// With the parallelism that it is for.
+    pub fn of_note(note: &[u8]) -> Option<(KeyGroupTable, usize)> {
+        let numbers: Vec<_> = note.as_chunks().0.iter().copied().map(u16::from_le_bytes).collect();
+        let (subtasks, owners) = numbers.split_first()?;
+        Some((KeyGroupTable(Box::new(owners.try_into().ok()?)), usize::from(*subtasks)))
     }
 
     #[inline]

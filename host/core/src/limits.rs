@@ -6,6 +6,8 @@ pub const NESTING: usize = 32;
 pub const SCHEMA_NODES: usize = 10_000;
 pub const STATES: usize = 1000;
 pub const COMPONENT_BYTES: u64 = 256 << 20;
+/// One request to an `http:` source.
+pub const INGEST_BYTES: usize = RECORD_BYTES;
 pub const JOB_FILE_BYTES: u64 = 1 << 20;
 pub const JOB_NODES: usize = 500;
 pub const PARALLELISM: u64 = 256;

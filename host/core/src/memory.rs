@@ -1,6 +1,7 @@
 //! The memory that a job's keyed state may use, and where the rest goes.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use anyhow::Result;
@@ -22,11 +23,11 @@ pub struct StateMemory {
     pub unsaved: AtomicUsize,
     /// The subtasks that have keyed state.
     pub holders: AtomicUsize,
-    pub open_spill: Box<SpillOpener>,
+    pub open_spill: Arc<SpillOpener>,
 }
 
 impl StateMemory {
-    pub fn new(limit: usize, open_spill: Box<SpillOpener>) -> StateMemory {
+    pub fn new(limit: usize, open_spill: Arc<SpillOpener>) -> StateMemory {
         StateMemory { limit, used: 0.into(), unsaved: 0.into(), holders: 0.into(), open_spill }
     }
 

@@ -1,10 +1,16 @@
-//! What a running job counts.
+//! What a running job counts. It goes on counting across swaps and restarts.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
 use crate::plan::Plan;
+use crate::recovery::Committed;
+
+const CHECKPOINTS_KEPT: usize = 50;
 
 #[derive(Default)]
 pub struct Count(AtomicU64);
@@ -19,51 +25,156 @@ impl Count {
     }
 }
 
+#[derive(Default)]
+pub struct Time(Count);
+
+impl Time {
+    pub fn add(&self, time: Duration) {
+        self.0.add(time.as_nanos() as u64);
+    }
+
+    #[inline]
+    pub fn measure<T>(&self, work: impl FnOnce() -> T) -> T {
+        let (started, result) = (Instant::now(), work());
+        self.add(started.elapsed());
+        result
+    }
+
+    pub fn seconds(&self) -> f64 {
+        self.0.get() as f64 / 1e9
+    }
+}
+
+/// The least `i64` stands for "not known".
+pub struct Gauge(AtomicI64);
+
+impl Default for Gauge {
+    fn default() -> Gauge {
+        Gauge(i64::MIN.into())
+    }
+}
+
+impl Gauge {
+    pub fn set(&self, value: i64) {
+        self.0.store(value, Relaxed);
+    }
+
+    pub fn get(&self) -> Option<i64> {
+        Some(self.0.load(Relaxed)).filter(|value| *value != i64::MIN)
+    }
+}
+
+/// Counts that a function names. Another version takes up those with the same names.
+#[derive(Default)]
+pub struct Named(Mutex<BTreeMap<String, Arc<Count>>>);
+
+impl Named {
+    pub fn of(&self, name: &str) -> Arc<Count> {
+        self.0.lock().entry(name.to_owned()).or_default().clone()
+    }
+
+    pub fn all(&self) -> BTreeMap<String, u64> {
+        self.0.lock().iter().map(|(name, count)| (name.clone(), count.get())).collect()
+    }
+}
+
+#[derive(Default)]
+pub struct Latency {
+    /// For each bound, and then for all that took longer.
+    pub counts: [Count; Latency::BOUNDS.len() + 1],
+    pub total: Time,
+}
+
+impl Latency {
+    /// In seconds.
+    pub const BOUNDS: [f64; 12] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0];
+
+    pub fn add(&self, time: Duration) {
+        self.counts[Latency::BOUNDS.partition_point(|bound| *bound < time.as_secs_f64())].add(1);
+        self.total.add(time);
+    }
+}
+
 /// Indexed like the plan.
 pub struct Metrics {
-    pub sources: Vec<Count>,
-    /// By source.
-    pub bad_records: Vec<Count>,
+    pub sources: Vec<SourceMetrics>,
     pub operators: Vec<OperatorMetrics>,
-    pub sinks: Vec<Count>,
+    pub sinks: Vec<SinkMetrics>,
     pub checkpoints: Count,
+    /// Each with the time from its cut until it was durable.
+    pub recent_checkpoints: Mutex<VecDeque<(Committed, Duration)>>,
+}
+
+#[derive(Default)]
+pub struct SourceMetrics {
+    pub read: Count,
+    pub bad_records: Count,
+    pub behind: Gauge,
+    /// With records to give, and no room for them.
+    pub held_back: Time,
+}
+
+#[derive(Default)]
+pub struct SinkMetrics {
+    pub written: Count,
+    pub busy: Time,
+}
+
+#[derive(Default)]
+pub struct SubtaskMetrics {
+    /// Broadcast changes are not counted.
+    pub received: Count,
+    pub busy: Time,
+    pub in_wasm: Time,
+    /// These two are of what is in memory.
+    pub keys: Gauge,
+    pub state_bytes: Gauge,
+    pub pending_lookups: Gauge,
+    /// A key that is more than one subtask's fair share by itself: as JSON, and with its share of the records.
+    pub hot_key: Mutex<Option<(String, f64)>>,
 }
 
 #[derive(Default)]
 pub struct OperatorMetrics {
-    /// Elements received, by subtask. Broadcast changes are not counted.
-    pub received: Vec<Count>,
-    pub emitted: Vec<Count>,
-    pub counters: Vec<Count>,
+    pub subtasks: Vec<SubtaskMetrics>,
+    pub emitted: Named,
+    pub counters: Named,
+    pub watermark: Gauge,
+    /// 1 while data waits for its broadcast input.
+    pub is_gated: Gauge,
     pub late: Count,
     pub dead_letters: Count,
     pub groups_moved: Count,
     /// Each time that a key's state went to disk.
     pub keys_spilled: Count,
-    /// A key that is more than one subtask's fair share by itself: as JSON, and with its share of the records.
-    pub hot_key: Mutex<Option<(String, f64)>>,
     /// Timers that were set while the last ones fired.
     pub unfired_timers: Count,
+    pub lookup_latency: Latency,
     pub lookups_timed_out: Count,
     pub lookups_failed: Count,
     pub lookups_cached: Count,
 }
 
+fn several<T: Default>(count: usize) -> Vec<T> {
+    (0..count).map(|_| T::default()).collect()
+}
+
 impl Metrics {
     pub fn new(plan: &Plan) -> Metrics {
-        let counts = |length: usize| (0..length).map(|_| Count::default()).collect();
-        let operators = plan.operators.iter().map(|operator| OperatorMetrics {
-            received: counts(plan.parallelism),
-            emitted: counts(operator.outputs.len()),
-            counters: counts(operator.function.counters.len()),
-            ..OperatorMetrics::default()
-        });
+        let operator = |_| OperatorMetrics { subtasks: several(plan.parallelism), ..OperatorMetrics::default() };
         Metrics {
-            sources: counts(plan.sources.len()),
-            bad_records: counts(plan.sources.len()),
+            sources: several(plan.sources.len()),
+            operators: plan.operators.iter().map(operator).collect(),
+            sinks: several(plan.sinks.len()),
             checkpoints: Count::default(),
-            operators: operators.collect(),
-            sinks: counts(plan.sinks.len()),
+            recent_checkpoints: Mutex::default(),
         }
+    }
+
+    pub fn add_checkpoint(&self, committed: Committed, took: Duration) {
+        let mut recent = self.recent_checkpoints.lock();
+        recent.truncate(CHECKPOINTS_KEPT - 1);
+        recent.push_front((committed, took));
+        self.checkpoints.add(1);
     }
 }

@@ -8,12 +8,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::batch::CsvDialect;
 use crate::connector::{Lookup, SinkInfo, SourceInfo};
-use crate::function::{Component, FunctionInfo, Limits, OutputInfo};
+use crate::function::{Component, FunctionInfo, Instance, Launch, Limits, OutputInfo};
 use crate::recovery::Node;
 
 pub struct Plan {
     pub name: String,
+    /// What a server calls this version of the job. Checkpoints record it.
+    pub revision: u64,
     pub parallelism: usize,
+    pub checkpoint_every: Option<Duration>,
     /// In bytes, if the job file sets it.
     pub state_memory: Option<usize>,
     pub sources: Vec<SourceNode>,
@@ -37,6 +40,7 @@ pub struct SourceNode {
     pub waits_for: Vec<usize>,
 }
 
+#[derive(Clone)]
 pub struct OperatorNode {
     pub name: String,
     pub component: Arc<dyn Component>,
@@ -54,6 +58,7 @@ pub struct OperatorNode {
     pub lookup: Option<LookupNode>,
 }
 
+#[derive(Clone)]
 pub struct Gate {
     pub timeout: Duration,
     /// The sources behind the broadcast inputs.
@@ -82,6 +87,7 @@ pub enum WindowShape {
     },
 }
 
+#[derive(Clone)]
 pub struct LookupNode {
     pub lookup: Arc<dyn Lookup>,
     pub policy: LookupPolicy,
@@ -120,7 +126,7 @@ pub struct SinkNode {
     pub format: SinkFormat,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum SinkFormat {
     Json,
     Text,
@@ -228,6 +234,26 @@ impl Plan {
         }
     }
 
+    /// As a job file names it in an `input`.
+    pub fn stream_name(&self, from: Producer) -> String {
+        let (node, output) = match from {
+            Producer::Source { source, output } => (&self.sources[source].name, ["", "errors"][output]),
+            Producer::Operator { operator, output } => {
+                (&self.operators[operator].name, self.operators[operator].outputs[output].name.as_str())
+            }
+        };
+        if output.is_empty() { node.clone() } else { format!("{node}.{output}") }
+    }
+
+    pub fn streams(&self) -> impl Iterator<Item = Producer> {
+        let sources = self.sources.iter().enumerate().flat_map(|(source, node)| {
+            (0..=usize::from(node.dead_letters)).map(move |output| Producer::Source { source, output })
+        });
+        sources.chain(self.operators.iter().enumerate().flat_map(|(operator, node)| {
+            (0..node.outputs.len()).map(move |output| Producer::Operator { operator, output })
+        }))
+    }
+
     /// Whether a stream leads only to broadcast inputs, through operators that let updates and deletes pass.
     pub fn takes_changes(&self, from: Producer) -> bool {
         let mut open = vec![from];
@@ -266,6 +292,17 @@ impl Plan {
 }
 
 impl OperatorNode {
+    /// Whether an instance of one would do for the other.
+    pub fn runs_as(&self, other: &OperatorNode) -> bool {
+        (self.component.digest(), &self.function.name, &self.params, self.limits)
+            == (other.component.digest(), &other.function.name, &other.params, other.limits)
+    }
+
+    pub fn launch(&self, subtask: usize, subtasks: usize) -> Result<Box<dyn Instance>, String> {
+        let OperatorNode { component, function, params, limits, .. } = self;
+        component.launch(Launch { function: &function.name, params, limits: *limits, subtask, subtasks })
+    }
+
     fn passes_changes(&self) -> bool {
         self.key.is_none() && self.function.passes_changes()
     }

@@ -1,4 +1,4 @@
-//! What a running job needs of its checkpoints, and the two kinds of error that recovery tells from the rest.
+//! What a running job needs of its checkpoints, and the kinds of error that recovery tells from the rest.
 
 use std::fmt::{self, Display};
 use std::io;
@@ -7,6 +7,8 @@ use std::ops::RangeInclusive;
 use anyhow::Result;
 
 use crate::cells::Cell;
+use crate::plan::Plan;
+use crate::schema::Schema;
 
 /// Indexes are into the plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,6 +31,9 @@ pub enum Shelf {
 /// The note that holds the elements which wait for an operator's lookups.
 pub const PENDING: &str = "pending";
 
+/// The note that holds `KeyGroupTable::note`.
+pub const OWNERS: &str = "owners";
+
 pub struct Changes {
     pub node: Node,
     pub shelf: Shelf,
@@ -40,7 +45,8 @@ pub type EachCell<'a> = &'a mut dyn FnMut(Cell<'_>) -> Result<()>;
 
 /// One attempt's hold on a job's checkpoints. It starts from the last one, already made to fit the plan.
 pub trait Checkpoints: Send + Sync {
-    /// Gives the cells within a range of hashes, in order. It serves only until the first commit.
+    fn schema(&self, operator: usize) -> Schema;
+    /// Gives the latest checkpoint's cells within a range of hashes, in order.
     fn scan(&self, node: Node, shelf: Shelf, hashes: RangeInclusive<u32>, each: EachCell<'_>) -> Result<()>;
     /// Forgets a source or sink that no longer fits what is stored, if the user has allowed that.
     fn discard(&self, node: Node, misfit: &Misfit) -> Result<()>;
@@ -48,11 +54,40 @@ pub trait Checkpoints: Send + Sync {
     fn is_from_savepoint(&self) -> bool;
     /// Called once all sources and sinks are open, so that a job which cannot start changes nothing.
     fn begin(&self) -> Result<()>;
-    /// Returns once the checkpoint is durable.
-    fn commit(&self, changes: Vec<Changes>, is_finished: bool) -> Result<()>;
+    /// The operators' schemas after a swap to `plan`. Fails with a `Misfit` or an `Obstacle` if there can be none.
+    fn check_swap(&self, plan: &Plan, may_drop: &[String]) -> Result<Vec<Schema>>;
+    /// Returns once the checkpoint is durable. One that is cut at a swap belongs to the new plan.
+    fn commit(&self, changes: Vec<Changes>, is_finished: bool, swap: Option<(&Plan, &[Schema])>) -> Result<Committed>;
 }
 
-/// A source's input or a sink's output is not as the checkpoint left it.
+#[derive(Clone, Copy)]
+pub struct Committed {
+    pub number: u64,
+    pub time: i64,
+    pub new_bytes: u64,
+    pub bytes: u64,
+}
+
+/// Why a change that may be sound cannot be made while the job runs.
+#[derive(Debug)]
+pub enum Obstacle {
+    NeedsRestart(String),
+    /// Values of earlier types must be converted first, as they are when the running version starts.
+    Unsettled,
+}
+
+impl Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Obstacle::NeedsRestart(cause) => f.write_str(cause),
+            Obstacle::Unsettled => f.write_str("values that an earlier version stored have yet to be converted"),
+        }
+    }
+}
+
+impl std::error::Error for Obstacle {}
+
+/// The job, a source's input or a sink's output is not as the checkpoint left it.
 #[derive(Debug)]
 pub struct Misfit(pub String);
 

@@ -12,9 +12,10 @@ use penstock_core::connector::{Sink, SinkStart, SourceStart};
 use penstock_core::plan::Producer;
 use penstock_core::recovery::{Checkpoints, Misfit, Node, Shelf};
 use penstock_formats::header_line;
-use penstock_operators::{JobContext, Surroundings};
+use penstock_operators::JobContext;
 
 use crate::clock::Clock;
+use crate::command::Command;
 use crate::committer::{Commit, Committer};
 use crate::control::Control;
 use crate::cuts::Cuts;
@@ -35,18 +36,16 @@ pub struct Attempt {
 
 impl Attempt {
     pub fn new(
-        surroundings: &Arc<Surroundings>,
+        job: Arc<JobContext>,
         control: Arc<Control>,
         checkpoints: Option<Arc<dyn Checkpoints>>,
         commit_every: Option<Duration>,
     ) -> Attempt {
-        let told = control.clone();
-        let on_answer = Box::new(move || told.raise(&told.has_answers));
-        let job = Arc::new(JobContext::new(surroundings.clone(), checkpoints.is_some(), on_answer));
         Attempt { job, control, checkpoints, commit_every, notes: Notes::default() }
     }
 
-    pub fn run(mut self, bell: &Receiver<()>) -> Result<Ending> {
+    /// `begun` is called once nothing is left that could refuse the start.
+    pub fn run(mut self, bell: &Receiver<()>, commands: Receiver<Command>, begun: impl FnOnce()) -> Result<Ending> {
         let job = self.job.clone();
         if let Some(checkpoints) = &self.checkpoints {
             self.notes = Notes::read(&job.plan, checkpoints.as_ref())?;
@@ -57,6 +56,7 @@ impl Attempt {
         let mut sinks = sinks.collect::<Result<Vec<_>>>()?;
         let (control, checkpoints) = (&*self.control, self.checkpoints.as_deref());
         checkpoints.map_or(Ok(()), Checkpoints::begin)?;
+        begun();
         let ending = thread::scope(|scope| {
             let mut writers = Vec::new();
             for (index, sink) in sinks.iter_mut().enumerate() {
@@ -70,7 +70,7 @@ impl Attempt {
             let (sender, commits) = unbounded();
             let thread = thread::Builder::new().name("commit".to_owned());
             thread.spawn_scoped(scope, move || control.guard("the committer", || committer.run(commits)))?;
-            self.work(readers, writers, sender, bell)
+            self.work(readers, writers, sender, bell, commands)
         })?;
         control.take_failure().map_or(Ok(ending), Err)
     }
@@ -127,6 +127,7 @@ impl Attempt {
         writers: Vec<Sender<Delivery>>,
         commits: Sender<Commit>,
         bell: &Receiver<()>,
+        commands: Receiver<Command>,
     ) -> Result<Ending> {
         let Attempt { job, control, notes, .. } = self;
         let (plan, stages): (_, Arc<[StagePlan]>) = (&job.plan, topology::stages(&job.plan).into());
@@ -152,7 +153,9 @@ impl Attempt {
         });
         let guards = guards.map_err(|cause| anyhow!("cannot start the workers: {cause}"))?;
         let workers = tick_senders.into_iter().zip(guards.guards().iter().map(|guard| guard.thread().clone()));
-        let ending = Clock::new(job, control, readers, workers.collect(), cuts, restored).run(bell, subtasks);
+        let ending =
+            Clock::new(job, control, readers, workers.collect(), cuts, restored).run(bell, &commands, subtasks);
+        drop(commands);
         guards.join();
         Ok(ending)
     }

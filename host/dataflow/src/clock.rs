@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread::Thread;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 use crossbeam_channel::{Receiver, Sender};
@@ -12,10 +12,12 @@ use penstock_core::batch::Origin;
 use penstock_core::connector::{Chunk, SourceEvent};
 use penstock_core::credit::{Budget, Credit};
 use penstock_core::order::Order;
+use penstock_core::time::now;
 use penstock_operators::JobContext;
 use penstock_state::{Mark, Progress};
 
 use crate::Ending;
+use crate::command::Command;
 use crate::control::Control;
 use crate::cuts::Cuts;
 use crate::gates::Gates;
@@ -29,6 +31,9 @@ const TICK_BYTES: usize = 16 << 10;
 /// knows how much their records grow.
 const TURNS: usize = 8;
 
+/// For how long a command lets records go first that have been read already.
+const YIELD: Duration = Duration::from_millis(20);
+
 pub struct Clock<'a> {
     job: &'a JobContext,
     control: &'a Control,
@@ -40,6 +45,8 @@ pub struct Clock<'a> {
     restored: Arc<Budget>,
     /// For what timers emit in ticks of their own.
     timer_budget: Arc<Budget>,
+    /// The next to be carried out.
+    command: Option<Command>,
     next_tick: u64,
     now: i64,
 }
@@ -61,11 +68,24 @@ impl<'a> Clock<'a> {
         let [timer_budget, turns] =
             [8 * TICK_BYTES, TURNS * workers.len().min(8)].map(|limit| Budget::new(limit, control.bell.clone()));
         let gates = Gates::new(job, control);
-        Clock { job, control, readers, workers, gates, cuts, timer_budget, turns, restored, next_tick: 0, now: 0 }
+        Clock {
+            job,
+            control,
+            readers,
+            workers,
+            gates,
+            cuts,
+            timer_budget,
+            turns,
+            restored,
+            command: None,
+            next_tick: 0,
+            now: 0,
+        }
     }
 
     /// Runs until `subtasks` have seen the end of their input, or until the job is stopped or fails.
-    pub fn run(&mut self, bell: &Receiver<()>, subtasks: usize) -> Ending {
+    pub fn run(&mut self, bell: &Receiver<()>, commands: &Receiver<Command>, subtasks: usize) -> Ending {
         let control = self.control;
         // State may have come from a checkpoint, with timers that are due and lookups to ask again.
         self.read_time();
@@ -87,6 +107,7 @@ impl<'a> Clock<'a> {
             if let Some(ending) = ending {
                 return ending;
             }
+            self.obey(commands);
             let may_go_on = !is_stopping && !self.cuts.is_behind() && self.turns.has_room();
             let may_read = may_go_on && self.restored.has_room();
             let heard = may_read && (0..self.readers.len()).filter(|source| self.poll(*source)).count() > 0;
@@ -100,13 +121,32 @@ impl<'a> Clock<'a> {
                 self.send(no_place(Credit::default()), Task::None);
             }
             if !heard && self.next_tick == before {
-                _ = bell.recv_timeout(self.time_to_sleep(timers_may_fire));
+                self.sleep(bell, self.time_to_sleep(timers_may_fire));
             }
         }
     }
 
     fn read_time(&mut self) {
-        self.now = self.now.max(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64);
+        self.now = self.now.max(now());
+    }
+
+    fn obey(&mut self, commands: &Receiver<Command>) {
+        self.command = self.command.take().or_else(|| commands.try_recv().ok());
+        let is_ready =
+            |it: &mut Command| it.asked.elapsed() >= YIELD || !self.readers.iter_mut().any(Reader::has_event);
+        let Some(command) = self.command.take_if(is_ready) else { return };
+        let turn = command.turn.clone();
+        let cut = self.cuts.now(self.next_tick, &mut self.readers, Some(command));
+        self.send(no_place(Credit::default()), Task::Cut(cut));
+        turn.into_iter().for_each(|turn| self.send(no_place(Credit::default()), Task::Turn(turn)));
+    }
+
+    fn sleep(&mut self, bell: &Receiver<()>, longest: Duration) {
+        let is_held_back = |source: &usize| self.readers[*source].has_event() && self.gates.are_open_for(*source);
+        let (held_back, since): (Vec<_>, _) =
+            ((0..self.job.plan.sources.len()).filter(is_held_back).collect(), Instant::now());
+        _ = bell.recv_timeout(longest);
+        held_back.into_iter().for_each(|source| self.job.metrics.sources[source].held_back.add(since.elapsed()));
     }
 
     fn ending(&self, subtasks: usize, is_stopping: bool) -> Option<Ending> {
@@ -120,7 +160,7 @@ impl<'a> Clock<'a> {
 
     fn cut(&mut self, ending: Option<Ending>, bell: &Receiver<()>) {
         if ending == Some(Ending::Stopped) && self.job.is_checkpointed {
-            let cut = self.cuts.now(self.next_tick, &mut self.readers);
+            let cut = self.cuts.now(self.next_tick, &mut self.readers, None);
             self.send(no_place(Credit::default()), Task::Cut(cut));
         }
         let Some(cut) = self.cuts.next(self.next_tick, &mut self.readers, ending) else { return };
@@ -144,6 +184,7 @@ impl<'a> Clock<'a> {
         let until_timer = timers_may_fire.then(|| Duration::from_millis(until_timer as u64));
         let deadlines = (0..self.readers.len()).filter_map(|source| self.idle_at(source)).chain(self.gates.deadline());
         let deadlines = deadlines.chain(self.cuts.deadline(self.next_tick));
+        let deadlines = deadlines.chain(self.command.as_ref().map(|_| Instant::now() + YIELD / 4));
         let waits = deadlines.filter_map(|deadline| deadline.checked_duration_since(Instant::now()));
         waits.chain(until_timer).fold(Duration::from_secs(1), Duration::min)
     }
@@ -198,7 +239,10 @@ impl<'a> Clock<'a> {
     fn handle(&mut self, source: usize, event: SourceEvent) {
         let reader = &mut self.readers[source];
         match event {
-            SourceEvent::CaughtUp => _ = reader.caught_up_at.get_or_insert_with(Instant::now),
+            SourceEvent::CaughtUp => {
+                reader.caught_up_at.get_or_insert_with(Instant::now);
+                self.job.metrics.sources[source].behind.set(0);
+            }
             SourceEvent::Loaded => {
                 reader.is_loaded = true;
                 self.send_mark(source, Progress::Loaded);
@@ -209,6 +253,8 @@ impl<'a> Clock<'a> {
             }
             SourceEvent::Chunk(mut chunk) => {
                 reader.journal.append(&mut chunk.remember);
+                reader.on_commit = chunk.on_commit.take().or(reader.on_commit.take());
+                chunk.behind.inspect(|behind| self.job.metrics.sources[source].behind.set(*behind as i64));
                 (reader.progress, reader.caught_up_at) = (chunk.progress, None);
                 let wakes = std::mem::take(&mut reader.is_idle).then_some(Mark { seq: 0, progress: Progress::Active });
                 let credit = reader.budget.charge(chunk.bytes.len() + TICK_BYTES);
@@ -230,7 +276,15 @@ impl<'a> Clock<'a> {
         let worker = in_turn.min_by_key(|worker| backlog[*worker].load(SeqCst)).unwrap_or(0);
         backlog[worker].fetch_add(1, SeqCst);
         let (budget, memory, sent) = (self.readers[source].budget.clone(), self.job.memory.clone(), Instant::now());
-        let work = Work { source, worker, chunk: Mutex::new(chunk), marks: Vec::from_iter(mark), budget, memory, sent };
+        let work = Work {
+            source,
+            worker,
+            chunk: Mutex::new(chunk.map(Box::new)),
+            marks: Vec::from_iter(mark),
+            budget,
+            memory,
+            sent,
+        };
         self.send(origin, Task::Work(work));
     }
 

@@ -6,14 +6,15 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Sender, unbounded};
 use penstock_core::keys::{KEY_GROUPS, KeyGroupTable};
-use penstock_core::recovery::{Changes, Node, Shelf};
+use penstock_core::recovery::{Changes, Node, OWNERS, Shelf};
 use penstock_operators::JobContext;
 
 use crate::Ending;
 use crate::balance::rebalance;
+use crate::command::Command;
 use crate::committer::{Commit, Part};
 use crate::control::Control;
-use crate::notes::{ENDED, OWNERS, owners_note, settings};
+use crate::notes::{ENDED, settings};
 use crate::reader::Reader;
 use crate::tick::{Cut, Move};
 
@@ -59,8 +60,8 @@ impl<'a> Cuts<'a> {
     }
 
     /// Commits at once. Unlike the last cut, this one does not wait for a stream that has stalled.
-    pub fn now(&mut self, tick: u64, readers: &mut [Reader]) -> Cut {
-        Cut { parts: Some(self.begin_commit(tick, readers, false)), is_last: false, moves: Arc::default() }
+    pub fn now(&mut self, tick: u64, readers: &mut [Reader], command: Option<Command>) -> Cut {
+        Cut { parts: Some(self.begin_commit(tick, readers, false, command)), is_last: false, moves: Arc::default() }
     }
 
     /// The cut to make at `tick`, if one is due. With an `ending`, it is the last.
@@ -71,7 +72,7 @@ impl<'a> Cuts<'a> {
             && self.deadline(tick).is_some_and(|at| at <= Instant::now() || self.job.memory.has_many_changes());
         // The journals of a group's old owner and its new one must not meet in one checkpoint.
         let commits = is_due || ending.is_some() || (!moves.is_empty() && self.job.is_checkpointed);
-        let parts = commits.then(|| self.begin_commit(tick, readers, ending == Some(Ending::Finished)));
+        let parts = commits.then(|| self.begin_commit(tick, readers, ending == Some(Ending::Finished), None));
         (commits || !moves.is_empty()).then(|| Cut { parts, is_last: ending.is_some(), moves: Arc::new(moves) })
     }
 
@@ -90,28 +91,31 @@ impl<'a> Cuts<'a> {
         Some(Move { operator, owners: owners.clone(), gifts: (0..subtasks).map(|_| Default::default()).collect() })
     }
 
-    fn begin_commit(&mut self, tick: u64, readers: &mut [Reader], is_finished: bool) -> Sender<Part> {
+    fn begin_commit(
+        &mut self,
+        tick: u64,
+        readers: &mut [Reader],
+        is_finished: bool,
+        command: Option<Command>,
+    ) -> Sender<Part> {
         let (sender, parts) = unbounded();
         for (source, reader) in readers.iter_mut().enumerate() {
             let (node, journal) = (Node::Source(source), std::mem::take(&mut reader.journal));
             _ = sender.send(Part::Changes(Changes { node, shelf: Shelf::Keyed, journal }));
+            _ = reader.on_commit.take().map(|call| sender.send(Part::OnCommit(call)));
             if reader.has_ended || reader.had_ended {
                 _ = sender.send(Part::Note(node, ENDED, settings(&self.job.plan.sources[source].info)));
             }
         }
         for (operator, (owners, _)) in self.owners.iter().enumerate() {
             if self.job.plan.operators[operator].key.is_some() {
-                _ = sender.send(Part::Note(
-                    Node::Operator(operator),
-                    OWNERS,
-                    owners_note(owners, self.job.plan.parallelism),
-                ));
+                _ = sender.send(Part::Note(Node::Operator(operator), OWNERS, owners.note(self.job.plan.parallelism)));
             }
         }
         (self.last, self.uncut) = (Instant::now(), tick + 1);
         self.control.is_committing.store(true, SeqCst);
         // A committer that has gone has reported why.
-        _ = self.commits.send(Commit { tick, parts, is_finished });
+        _ = self.commits.send(Commit { tick, parts, is_finished, command, began: self.last });
         sender
     }
 }

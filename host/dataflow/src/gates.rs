@@ -45,11 +45,13 @@ impl<'a> Gates<'a> {
         for (operator, _, told) in
             self.closed.extract_if(.., |(operator, ..)| self.control.loaded[*operator].load(SeqCst))
         {
+            job.metrics.operators[operator].is_gated.set(0);
             if told {
                 (job.log)(Level::Info, &format!("`{}` has its broadcast input, after {waited:.1?}", name(operator)));
             }
         }
         for (operator, gate, told) in &mut self.closed {
+            job.metrics.operators[*operator].is_gated.set(1);
             if waited >= gate.timeout {
                 let advice = "raise its `gate_timeout`, or set `gate = false` to start without it";
                 let (timeout, reason) = (humantime::format_duration(gate.timeout), reason(job, gate, readers));
@@ -69,7 +71,7 @@ impl<'a> Gates<'a> {
 
 fn reason(job: &JobContext, gate: &Gate, readers: &[Reader]) -> String {
     let loading = gate.sources.iter().filter(|source| !readers[**source].is_loaded).map(|source| {
-        let (name, records) = (&job.plan.sources[*source].name, job.metrics.sources[*source].get());
+        let (name, records) = (&job.plan.sources[*source].name, job.metrics.sources[*source].read.get());
         format!("source `{name}` has not finished loading ({records} records so far)")
     });
     let loading: Vec<_> = loading.collect();

@@ -5,19 +5,22 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use crossbeam_channel::{Receiver, Sender, bounded};
-use parking_lot::Mutex;
-use penstock_core::function::Level;
+use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
+use parking_lot::{Mutex, RwLock};
 use penstock_core::memory::StateMemory;
 use penstock_core::metrics::Metrics;
 use penstock_core::plan::Plan;
 use penstock_core::recovery::{Checkpoints, is_passing};
-use penstock_operators::{Log, Surroundings};
+use penstock_operators::{JobContext, Log, Surroundings, Taps};
 use tokio::runtime::Handle;
 
 use crate::attempt::Attempt;
+use crate::command::Turn;
 use crate::control::Control;
+use crate::live::{Leave, Live, not_running};
+use crate::shadow::Shadow;
 
+pub const CHECKPOINT_EVERY: Duration = Duration::from_secs(1);
 const FIRST_WAIT: Duration = Duration::from_millis(200);
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const RESTARTS: u32 = 12;
@@ -35,39 +38,83 @@ pub struct Checkpointing<'a> {
     pub every: Duration,
     /// Called for each attempt.
     pub open: &'a dyn Fn(&Plan) -> Result<Arc<dyn Checkpoints>>,
+    /// Called once an attempt has opened its state, sources and sinks.
+    pub begun: &'a dyn Fn(),
+    /// Gets a fault, and the wait before the next attempt. Returns whether to make one.
+    pub retry: &'a dyn Fn(&anyhow::Error, Duration) -> bool,
 }
 
 pub struct Job {
     surroundings: Arc<Surroundings>,
+    plan: Mutex<Arc<Plan>>,
     stop_asked: Arc<AtomicBool>,
     bell: (Sender<()>, Receiver<()>),
-    /// That of the latest attempt.
-    control: Mutex<Option<Arc<Control>>>,
+    /// Present while an attempt runs. Its end waits for those who use this.
+    live: RwLock<Option<Live>>,
+    /// Set while it is not known whether the latest checkpoint has a swap.
+    is_in_doubt: AtomicBool,
 }
 
 impl Job {
     /// Lookups run on `runtime`.
     pub fn new(plan: Plan, memory: StateMemory, log: Box<Log>, runtime: Handle) -> Job {
-        let surroundings = Surroundings { metrics: Metrics::new(&plan), plan, log, memory: Arc::new(memory), runtime };
         Job {
-            surroundings: Arc::new(surroundings),
+            surroundings: Arc::new(Surroundings::new(&plan, memory, log, runtime)),
+            plan: Mutex::new(Arc::new(plan)),
             stop_asked: Arc::default(),
             bell: bounded(1),
-            control: Mutex::default(),
+            live: RwLock::default(),
+            is_in_doubt: false.into(),
         }
     }
 
-    pub fn plan(&self) -> &Plan {
-        &self.surroundings.plan
+    pub fn plan(&self) -> Arc<Plan> {
+        self.plan.lock().clone()
     }
 
     pub fn metrics(&self) -> &Metrics {
         &self.surroundings.metrics
     }
 
+    pub fn taps(&self) -> &Taps {
+        &self.surroundings.taps
+    }
+
+    fn with_live<T>(&self, act: impl FnOnce(&Live) -> Result<T>) -> Result<T> {
+        act(self.live.read().as_ref().ok_or_else(not_running)?)
+    }
+
+    /// Returns once a checkpoint holds all that has been read.
+    pub fn commit(&self) -> Result<()> {
+        self.with_live(|live| live.command(None, |_, _| ()))
+    }
+
+    /// Does all that a swap does before its cut. Fails with a `Misfit` or an `Obstacle` if there could be none.
+    pub fn check_swap(&self, plan: Plan, leave: &Leave) -> Result<()> {
+        self.with_live(|live| live.prepare(plan, leave).map(drop))
+    }
+
+    /// Returns once the swap is live and durable. Callers must take turns.
+    pub fn swap(&self, plan: Plan, leave: &Leave) -> Result<()> {
+        self.with_live(|live| {
+            let swap = live.prepare(plan, leave)?;
+            self.is_in_doubt.store(true, SeqCst);
+            live.command(Some(Turn::Swap(swap.clone())), |_, _| ())?;
+            (*self.plan.lock(), *live.job.lock()) = (swap.job.plan.clone(), swap.job.clone());
+            self.is_in_doubt.store(false, SeqCst);
+            Ok(())
+        })
+    }
+
+    /// Runs one operator of `plan` beside the live one, for a share of the key groups or else for what is cheap.
+    pub fn shadow(&self, plan: Plan, operator: usize, share: Option<f64>) -> Result<Shadow> {
+        self.with_live(|live| Shadow::start(live, plan, operator, share))
+    }
+
     /// The share of the input that has been read, where its size is known.
     pub fn progress(&self) -> Option<f64> {
-        Some(f64::from_bits(self.control.lock().as_ref()?.progress.load(SeqCst))).filter(|share| !share.is_nan())
+        Some(f64::from_bits(self.live.try_read()?.as_ref()?.control.progress.load(SeqCst)))
+            .filter(|share| !share.is_nan())
     }
 
     /// Stops reading, and commits what has been read. Timers and open windows do not fire.
@@ -77,12 +124,12 @@ impl Job {
     }
 
     pub fn run(&self, checkpointing: Option<Checkpointing<'_>>) -> Result<Ending> {
-        let may_restart = checkpointing.is_some() && self.plan().sources.iter().all(|source| source.info.can_replay);
+        let can_replay = self.plan().sources.iter().all(|source| source.info.can_replay);
         let mut restarts = 0;
         loop {
             let (started, checkpoints) = (Instant::now(), self.metrics().checkpoints.get());
             let error = match self.attempt(checkpointing.as_ref()) {
-                Err(error) if may_restart && is_passing(&error) => error,
+                Err(error) if can_replay && is_passing(&error) && !self.is_in_doubt.load(SeqCst) => error,
                 outcome => return outcome,
             };
             if started.elapsed() > STEADY && self.metrics().checkpoints.get() > checkpoints {
@@ -93,10 +140,9 @@ impl Job {
             }
             let wait = (FIRST_WAIT * (1 << restarts)).min(LONGEST_WAIT);
             restarts += 1;
-            (self.surroundings.log)(
-                Level::Warn,
-                &format!("{error:#}; restarting from the last checkpoint in {wait:?}"),
-            );
+            if !checkpointing.as_ref().is_some_and(|it| (it.retry)(&error, wait)) {
+                return Err(error);
+            }
             let until = Instant::now() + wait;
             while !self.stop_asked.load(SeqCst) && self.bell.1.recv_deadline(until).is_ok() {}
             if self.stop_asked.load(SeqCst) {
@@ -113,12 +159,23 @@ impl Job {
             plan.operators.len(),
             plan.parallelism,
         ));
-        *self.control.lock() = Some(control.clone());
         self.surroundings.memory.holders.store(0, SeqCst);
         // Without checkpoints, a job that may never end still commits its output as it goes.
         let is_endless = plan.sources.iter().any(|source| source.info.is_endless && !source.broadcast_only);
-        let every = checkpointing.map(|it| it.every).or(is_endless.then_some(Duration::from_secs(1)));
-        let checkpoints = checkpointing.map(|it| (it.open)(plan)).transpose()?;
-        Attempt::new(&self.surroundings, control, checkpoints, every).run(&self.bell.1)
+        let every = checkpointing.map(|it| it.every).or(is_endless.then_some(CHECKPOINT_EVERY));
+        let checkpoints = checkpointing.map(|it| (it.open)(&plan)).transpose()?;
+        let schemas = checkpoints.as_ref().map(|it| (0..plan.operators.len()).map(|index| it.schema(index)).collect());
+        let told = control.clone();
+        let on_answer = Arc::new(move || told.raise(&told.has_answers));
+        let job = Arc::new(JobContext::new(self.surroundings.clone(), plan, schemas, on_answer));
+        let (commands, received) = unbounded();
+        let live =
+            Live { job: Mutex::new(job.clone()), control: control.clone(), checkpoints: checkpoints.clone(), commands };
+        let outcome = Attempt::new(job, control, checkpoints, every).run(&self.bell.1, received, || {
+            *self.live.write() = Some(live);
+            checkpointing.inspect(|it| (it.begun)());
+        });
+        *self.live.write() = None;
+        outcome
     }
 }

@@ -5,14 +5,17 @@
 mod attempt;
 mod balance;
 mod clock;
+mod command;
 mod committer;
 mod control;
 mod cuts;
 mod gates;
 mod job;
 mod links;
+mod live;
 mod notes;
 mod reader;
+mod shadow;
 mod stage;
 mod subtask;
 mod tick;
@@ -20,4 +23,6 @@ mod topology;
 mod worker;
 mod writer;
 
-pub use job::{Checkpointing, Ending, Job};
+pub use job::{CHECKPOINT_EVERY, Checkpointing, Ending, Job};
+pub use live::Leave;
+pub use shadow::{Shadow, ShadowReport};

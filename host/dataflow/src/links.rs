@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use penstock_core::batch::Batch;
+use penstock_core::plan::Producer;
 use penstock_operators::{Element, Intake, LineEncoder, Operator, Parcel, Produced, Reject, first_failure};
 use penstock_state::Mark;
 use serde::{Deserialize, Serialize};
 
+use crate::command::Turn;
 use crate::stage::Seat;
 use crate::tick::{Move, Tick};
 use crate::topology::{Branch, Target};
@@ -49,7 +51,7 @@ pub fn links(seat: &Seat, branches: &[Branch]) -> Vec<Link> {
     let plan = &seat.job.plan;
     let link = |branch: &Branch| {
         let inlet = || plan.edges[branch.edge].inlet().expect("a branch to an operator has an inlet");
-        let intake = || Intake::new(&seat.job, inlet(), seat.worker, seat.owners[inlet().operator].clone());
+        let intake = || Intake::new(&seat.job, branch.edge, seat.worker, seat.owners[inlet().operator].clone());
         let to = match &branch.to {
             Target::Sink(sink) => Receiver::Sink(*sink, LineEncoder::new(&plan.sinks[*sink])),
             Target::Stage { port, feed } => Receiver::Stage { intake: intake(), port: *port, feed: *feed },
@@ -70,6 +72,31 @@ pub fn reroute(links: &mut [Link], moved: &Move) {
             Receiver::Chained(_, _, links) => reroute(links, moved),
             Receiver::Stage { intake, .. } if intake.operator == moved.operator => {
                 intake.key_groups = Arc::clone(&moved.owners)
+            }
+            _ => {}
+        }
+    }
+}
+
+pub fn turn(links: &mut [Link], turn: &Turn, worker: usize) {
+    for link in links {
+        if let Turn::Swap(swap) = turn {
+            // A function may declare its outputs in another order.
+            let (Producer::Source { output, .. } | Producer::Operator { output, .. }) =
+                swap.job.plan.edges[link.edge].from;
+            link.output = output;
+        }
+        match (&mut link.to, turn) {
+            (Receiver::Stage { intake, .. }, Turn::Swap(swap)) => intake.swap(&swap.job),
+            (Receiver::Chained(intake, operator, links), _) => {
+                match turn {
+                    Turn::Swap(swap) => {
+                        intake.swap(&swap.job);
+                        operator.swap(&swap.job, || swap.instance(intake.operator, worker));
+                    }
+                    Turn::Fork(fork) => operator.feed(fork, 1),
+                }
+                self::turn(links, turn, worker);
             }
             _ => {}
         }

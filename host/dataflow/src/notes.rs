@@ -7,13 +7,11 @@ use penstock_core::cells::Cell;
 use penstock_core::connector::SourceInfo;
 use penstock_core::keys::KeyGroupTable;
 use penstock_core::plan::Plan;
-use penstock_core::recovery::{Changes, Checkpoints, Node, Shelf};
+use penstock_core::recovery::{Changes, Checkpoints, Node, OWNERS, Shelf};
 use serde::{Deserialize, Serialize};
 
 /// Of a source that has ended: its `settings`.
 pub const ENDED: &str = "ended";
-/// Of an operator: the parallelism and then each group's subtask, as little-endian `u16`s.
-pub const OWNERS: &str = "owners";
 pub const WATERMARKS: &str = "watermarks";
 /// Of a sink: what it says of its staged output.
 pub const STAGED: &str = "staged";
@@ -79,13 +77,7 @@ impl Notes {
 
     /// The stored table, unless the parallelism has changed.
     pub fn owners(&self, operator: usize, parallelism: usize) -> KeyGroupTable {
-        let stored = self.get(Node::Operator(operator), OWNERS).unwrap_or_default().as_chunks().0;
-        let stored: Vec<_> = stored.iter().copied().map(u16::from_le_bytes).collect();
-        let owners = stored.strip_prefix(&[parallelism as u16]).and_then(|owners| owners.try_into().ok());
-        owners.map_or_else(|| KeyGroupTable::even(parallelism), |owners| KeyGroupTable(Box::new(owners)))
+        let stored = self.get(Node::Operator(operator), OWNERS).and_then(KeyGroupTable::of_note);
+        stored.filter(|it| it.1 == parallelism).map_or_else(|| KeyGroupTable::even(parallelism), |it| it.0)
     }
-}
-
-pub fn owners_note(owners: &KeyGroupTable, parallelism: usize) -> Vec<u8> {
-    [parallelism as u16].iter().chain(&*owners.0).flat_map(|number| number.to_le_bytes()).collect()
 }

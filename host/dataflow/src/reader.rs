@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use anyhow::{Result, anyhow};
 use crossbeam_channel::{Receiver, Sender, bounded};
-use penstock_core::connector::{Source, SourceEvent};
+use penstock_core::connector::{OnCommit, Source, SourceEvent};
 use penstock_core::credit::Budget;
 
 /// What each source may have in the job, for each worker.
@@ -28,6 +28,7 @@ pub struct Reader {
     pub had_ended: bool,
     /// What the chunks since the last cut have said to remember.
     pub journal: Vec<u8>,
+    pub on_commit: Option<OnCommit>,
     events: Receiver<Result<SourceEvent>>,
     next: Option<Result<SourceEvent>>,
 }
@@ -64,6 +65,7 @@ impl Reader {
             has_ended,
             had_ended,
             journal: vec![],
+            on_commit: None,
             events,
             next: None,
         })

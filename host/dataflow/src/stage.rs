@@ -5,11 +5,13 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use penstock_core::credit::Credit;
 use penstock_core::keys::KeyGroupTable;
+use penstock_core::plan::Producer;
 use penstock_core::recovery::Checkpoints;
 use penstock_operators::{ChunkSplitter, JobContext, dead_letters};
 
+use crate::command::Turn;
 use crate::control::Control;
-use crate::links::{Bad, Envelope, Link, Outbox, Pass, links, reroute};
+use crate::links::{Bad, Envelope, Link, Outbox, Pass, links, reroute, turn};
 use crate::notes::Notes;
 use crate::subtask::Subtask;
 use crate::tick::{Task, Tick, Work};
@@ -25,6 +27,14 @@ pub struct Seat {
     /// By operator: who owns its groups at the start.
     pub owners: Arc<[Arc<KeyGroupTable>]>,
     pub start: Option<Arc<Start>>,
+}
+
+impl Seat {
+    pub fn turn(&mut self, turn: &Turn) {
+        if let Turn::Swap(swap) = turn {
+            (self.job, self.stages) = (swap.job.clone(), swap.stages.clone());
+        }
+    }
 }
 
 /// The checkpoint that an attempt starts from.
@@ -63,13 +73,18 @@ impl Stage {
 
     /// Returns whether it had records to deal with.
     pub fn tick(&mut self, tick: &Tick, envelopes: Vec<Envelope>, outbox: &mut Outbox) -> bool {
-        let seat = &self.seat;
-        if seat.control.failed_at().is_some_and(|failed| failed <= (tick.number, 0)) {
+        if self.seat.control.failed_at().is_some_and(|failed| failed <= (tick.number, 0)) {
             return false;
         }
-        if let Task::Arrive(moves) = &tick.task {
-            moves.iter().for_each(|moved| reroute(&mut self.links, moved));
+        match &tick.task {
+            Task::Arrive(moves) => moves.iter().for_each(|moved| reroute(&mut self.links, moved)),
+            Task::Turn(next) => {
+                self.seat.turn(next);
+                turn(&mut self.links, next, self.seat.worker);
+            }
+            _ => {}
         }
+        let seat = &self.seat;
         let mut pass = Pass { seat, stage: self.index, tick, outbox };
         match &mut self.head {
             RunningHead::Source(source, splitter) => {
@@ -88,10 +103,12 @@ impl Stage {
 fn read(work: &Work, splitter: &mut ChunkSplitter, links: &mut [Link], pass: &mut Pass<'_>) {
     let (Seat { job, control, worker, .. }, origin) = (pass.seat, &pass.tick.origin);
     let node = &job.plan.sources[work.source];
-    let (batch, rejects) = work.chunk.lock().take().map(|chunk| splitter.split(chunk, origin)).unzip();
+    let (batch, rejects) = work.chunk.lock().take().map(|chunk| splitter.split(*chunk, origin)).unzip();
     let (batches, mut rejects) = (Vec::from_iter(batch.map(Arc::new)), rejects.unwrap_or_default());
-    job.metrics.sources[work.source]
-        .add((batches.first().map_or(0, |batch| batch.records.len()) + rejects.len()) as u64);
+    let (metrics, stream) =
+        (&job.metrics.sources[work.source], |output| Producer::Source { source: work.source, output });
+    job.taps.offer(&job.plan, stream(0), &batches);
+    metrics.read.add((batches.first().map_or(0, |batch| batch.records.len()) + rejects.len()) as u64);
     control.backlog[*worker].fetch_sub(1, SeqCst);
     for link in links.iter_mut().filter(|link| link.output == 0) {
         let bad = if node.dead_letters { Bad::ToSource(&mut rejects) } else { Bad::Elsewhere(&rejects) };
@@ -103,8 +120,9 @@ fn read(work: &Work, splitter: &mut ChunkSplitter, links: &mut [Link], pass: &mu
     // A record that several operators cannot read is one dead letter.
     rejects.sort_by_key(|reject| reject.meta.order);
     rejects.dedup_by_key(|reject| reject.meta.order);
-    job.metrics.bad_records[work.source].add(rejects.len() as u64);
+    metrics.bad_records.add(rejects.len() as u64);
     let letters = Vec::from_iter(dead_letters(&node.name, rejects, origin).map(Arc::new));
+    job.taps.offer(&job.plan, stream(1), &letters);
     for link in links.iter_mut().filter(|link| link.output != 0) {
         pass.send(link, &letters, &work.marks, Bad::Elsewhere(&[]));
     }

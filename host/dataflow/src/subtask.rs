@@ -11,6 +11,7 @@ use penstock_operators::{Element, Operator, Produced};
 use penstock_row::wire::NO_TIME;
 use penstock_state::{Progress, Tracker};
 
+use crate::command::Turn;
 use crate::committer::Part;
 use crate::links::Envelope;
 use crate::notes::{WATERMARKS, Watermarks};
@@ -67,9 +68,13 @@ impl Subtask {
     }
 
     pub fn tick(&mut self, tick: &Tick, envelopes: Vec<Envelope>) -> Produced {
-        if let Task::Arrive(moves) = &tick.task {
-            let outcome = self.take_gifts(moves);
-            self.report(tick, outcome);
+        match &tick.task {
+            Task::Arrive(moves) => {
+                let outcome = self.take_gifts(moves);
+                self.report(tick, outcome);
+            }
+            Task::Turn(turn) => self.turn(turn),
+            _ => {}
         }
         let has_changes = envelopes.iter().any(|it| self.feeds()[it.feed].is_broadcast && !it.parcels.is_empty());
         let mut produced = self.run(tick, envelopes);
@@ -100,6 +105,14 @@ impl Subtask {
             produced.marks.clear();
         }
         produced
+    }
+
+    fn turn(&mut self, turn: &Turn) {
+        self.seat.turn(turn);
+        match turn {
+            Turn::Swap(swap) => self.operator.swap(&swap.job, || swap.instance(self.index, self.seat.worker)),
+            Turn::Fork(fork) => self.operator.feed(fork, self.seat.job.plan.parallelism),
+        }
     }
 
     fn report(&self, tick: &Tick, outcome: Result<()>) {

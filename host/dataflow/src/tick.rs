@@ -13,6 +13,7 @@ use penstock_core::memory::StateMemory;
 use penstock_operators::Moment;
 use penstock_state::Mark;
 
+use crate::command::Turn;
 use crate::committer::Part;
 
 const SLOW: Duration = Duration::from_millis(250);
@@ -34,13 +35,15 @@ pub enum Task {
     Cut(Cut),
     /// Follows a cut at which groups moved.
     Arrive(Arc<Vec<Move>>),
+    /// Follows the cut of a command.
+    Turn(Turn),
 }
 
 /// What one worker does for one source.
 pub struct Work {
     pub source: usize,
     pub worker: usize,
-    pub chunk: Mutex<Option<Chunk>>,
+    pub chunk: Mutex<Option<Box<Chunk>>>,
     pub marks: Vec<Mark>,
     pub budget: Arc<Budget>,
     pub memory: Arc<StateMemory>,

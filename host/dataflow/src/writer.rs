@@ -68,13 +68,19 @@ impl Writer<'_> {
         thread::scope(|scope| {
             scope.spawn(move || {
                 self.guard(|| {
-                    queued.iter().try_for_each(|next| sink.write(&next.0).map(|()| _ = unwritten.lock().pop_front()))
+                    queued
+                        .iter()
+                        .try_for_each(|next| self.put(sink, &next.0).map(|()| _ = unwritten.lock().pop_front()))
                 });
             });
             let way = Way::Queued(queue, unwritten);
             way.queue(backlog.to_vec(), Vec::new(), None);
             self.guard(|| self.merge(way, &deliveries, &mut waiting));
         });
+    }
+
+    fn put(&self, sink: &mut dyn Sink, lines: &[u8]) -> Result<()> {
+        self.job.metrics.sinks[self.index].busy.measure(|| sink.write(lines))
     }
 
     fn guard(&self, work: impl FnOnce() -> Result<()>) {
@@ -106,13 +112,13 @@ impl Writer<'_> {
     }
 
     fn write(&self, way: &mut Way<'_>, tick: u64, mut pieces: Vec<Piece>, merged: &mut Vec<u8>) -> Result<()> {
-        let (failed_at, written) = (self.control.failed_at(), &self.job.metrics.sinks[self.index]);
+        let (failed_at, written) = (self.control.failed_at(), &self.job.metrics.sinks[self.index].written);
         if let Way::Direct(sink) = way
             && failed_at.is_none()
             && pieces.iter().all(|piece| piece.run == pieces[0].run)
         {
             for Piece { lines, .. } in &pieces {
-                sink.write(lines.bytes())?;
+                self.put(*sink, lines.bytes())?;
                 written.add(lines.count() as u64);
             }
             return Ok(());
@@ -128,7 +134,7 @@ impl Writer<'_> {
         lines.iter().for_each(|(_, line)| merged.put_bytes(line));
         let count = lines.len() as u64;
         match way {
-            Way::Direct(sink) => sink.write(merged)?,
+            Way::Direct(sink) => self.put(*sink, merged)?,
             Way::Queued(..) => way.queue(merged.clone(), pieces, None),
         }
         written.add(count);

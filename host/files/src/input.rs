@@ -11,7 +11,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use memchr::{memchr, memchr_iter};
 use penstock_core::batch::{Encoding, Format};
-use penstock_core::connector::{Chunk, FileFormat, SourceSpec};
+use penstock_core::connector::{Chunk, FileFormat, SourceSpec, Url};
 use penstock_core::limits::RECORD_BYTES;
 use penstock_core::text::size;
 use penstock_formats::{find_header, whole_records};
@@ -53,7 +53,8 @@ pub enum Reading {
 
 impl Input {
     /// Without a path, it reads standard input.
-    pub fn open(path: Option<&Path>, format: FileFormat) -> Result<Input> {
+    pub fn open(path: Option<&Path>, format: FileFormat, url: &Url) -> Result<Input> {
+        path.map_or(Ok(()), |path| url.admit(path))?;
         let name = path.map_or("standard input".to_owned(), |path| path.display().to_string());
         let file = path.map_or_else(|| io::stdin().as_fd().try_clone_to_owned().map(File::from), File::open);
         let file = file.with_context(|| format!("cannot read {name}"))?;
@@ -220,15 +221,6 @@ impl Input {
         if bytes.len() < bytes.capacity() / 4 {
             bytes.shrink_to_fit();
         }
-        Ok(Some(Chunk {
-            bytes,
-            encoding,
-            place,
-            first_line,
-            changes: Vec::new(),
-            holds_watermark: false,
-            progress: None,
-            remember: Vec::new(),
-        }))
+        Ok(Some(Chunk::new(bytes, encoding, place, first_line)))
     }
 }

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use penstock_core::connector::{FileFormat, SourceSpec, Url};
 
 #[derive(Clone)]
@@ -35,6 +35,22 @@ impl Location {
         }
     }
 
+    /// Fails if the job may not reach it. The files within a folder or glob are for `files` to check.
+    pub fn admit(&self, url: &Url) -> Result<()> {
+        match self {
+            _ if url.fence.is_none() => Ok(()),
+            Location::Standard => Ok(()),
+            Location::File(path) | Location::Folder(path) => url.admit(path),
+            Location::Glob(_) => {
+                let pattern = url.path(&url.text);
+                let is_fixed = |part: &Component<'_>| !part.as_os_str().to_string_lossy().contains(['*', '?', '[']);
+                let mut rest = pattern.components().skip_while(is_fixed);
+                ensure!(rest.all(|part| part != Component::ParentDir), "`..` cannot follow a wildcard on a server");
+                url.admit(&pattern.components().take_while(is_fixed).collect::<PathBuf>())
+            }
+        }
+    }
+
     /// What a checkpoint calls one of its files, so that they can be moved together.
     pub fn name_of<'a>(&self, file: &'a Path) -> &'a [u8] {
         let plain = |path: &Path| {
@@ -57,7 +73,8 @@ impl Location {
     }
 
     /// The files that are there now, in the order of their names. Hidden ones are unfinished, and left out.
-    pub fn files(&self) -> Result<Vec<PathBuf>> {
+    pub fn files(&self, url: &Url) -> Result<Vec<PathBuf>> {
+        self.admit(url)?;
         let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
         let mut files: Vec<PathBuf> = match self {
             Location::Standard => Vec::new(),
@@ -73,6 +90,15 @@ impl Location {
             }
         };
         files.retain(|path| path.is_file());
+        for file in &files {
+            // The names behind a link that leads out are not the job's to see.
+            url.admit(file).map_err(|error| {
+                file.ancestors()
+                    .filter_map(|it| url.admit(it).err().filter(|_| it.is_symlink()))
+                    .last()
+                    .unwrap_or(error)
+            })?;
+        }
         files.sort_by(|a, b| alphanumeric_sort::compare_path(a, b).then_with(|| a.cmp(b)));
         Ok(files)
     }

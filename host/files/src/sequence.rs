@@ -43,9 +43,11 @@ pub struct Sequence {
 
 impl Sequence {
     pub fn open(spec: SourceSpec, location: Location, start: SourceStart) -> Result<Sequence> {
-        let (mut files, follows, mut remember) = (listing(location.files()?), spec.follow == Some(true), Vec::new());
+        let (mut files, follows, mut remember) =
+            (listing(location.files(&spec.url)?), spec.follow == Some(true), Vec::new());
         let is_standard = matches!(location, Location::Standard);
-        let standard_input = is_standard.then(|| Input::open(None, file_format(&spec, None)?)).transpose()?;
+        let standard_input =
+            is_standard.then(|| Input::open(None, file_format(&spec, None)?, &spec.url)).transpose()?;
         let is_stream = is_standard || files.first().is_some_and(|(path, _)| !path.is_file());
         let total_bytes = files.iter().map(|(_, version)| version.length).sum();
         let mut unread =
@@ -106,7 +108,8 @@ impl Sequence {
             let progress = (!self.can_grow && self.total_bytes > 0).then(|| read as f64 / self.total_bytes as f64);
             let holds_watermark = !self.unread.is_empty() && !self.spec.files_in_sequence;
             self.unread.push_front(file);
-            return Ok(Some(Chunk { progress, holds_watermark, ..chunk }));
+            let behind = (!is_stream).then(|| self.unread.iter().take(OPEN_FILES).map(Tracked::unread_bytes).sum());
+            return Ok(Some(Chunk { progress, holds_watermark, behind, ..chunk }));
         }
         Ok(None)
     }
@@ -116,7 +119,8 @@ impl Sequence {
         if file.input.is_some() {
             return Ok(());
         }
-        let mut input = match Input::open(Some(&file.path), file_format(&self.spec, Some(&file.path))?) {
+        let mut input = match Input::open(Some(&file.path), file_format(&self.spec, Some(&file.path))?, &self.spec.url)
+        {
             Err(_) if self.can_grow && !file.path.exists() => return Ok(()),
             opened => opened?,
         };
@@ -149,7 +153,7 @@ impl Sequence {
         let files = match &self.location {
             // Between a rotation and the new file there is none.
             Location::File(path) => listing(vec![path.clone()]),
-            other => listing(other.files()?),
+            other => listing(other.files(&self.spec.url)?),
         };
         let mut unknown: HashMap<_, _> = files.iter().rev().map(|file| (file.1.identity, file)).collect();
         for mut file in mem::take(&mut self.resting) {
@@ -193,16 +197,7 @@ impl Sequence {
     /// What there is to remember goes with a chunk, which may have no records.
     fn event_of(&mut self, chunk: Option<Chunk>) -> Option<SourceEvent> {
         let remember = Some(mem::take(&mut self.remember)).filter(|it| self.is_checkpointed && !it.is_empty());
-        let empty = || Chunk {
-            bytes: Vec::new(),
-            encoding: Arc::new(Format::Text.into()),
-            place: Arc::default(),
-            first_line: 0,
-            changes: Vec::new(),
-            holds_watermark: false,
-            progress: None,
-            remember: Vec::new(),
-        };
+        let empty = || Chunk::new(Vec::new(), Arc::new(Format::Text.into()), Arc::default(), 0);
         let chunk = chunk.or_else(|| remember.as_ref().map(|_| empty()))?;
         Some(SourceEvent::Chunk(Chunk { remember: remember.unwrap_or_default(), ..chunk }))
     }

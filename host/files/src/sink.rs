@@ -1,20 +1,38 @@
 //! Chooses a sink by its URL.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use penstock_core::connector::{BadSetting, Sink, SinkInfo, SinkSpec, SinkStart, Staged};
+use penstock_core::connector::{BadSetting, Sink, SinkInfo, SinkSpec, SinkStart, Staged, Url};
 
 use crate::file_sink::{self, check_file};
 use crate::folder_sink::{FolderSink, check_folder};
 use crate::lineage::cannot_write;
 use crate::location::{Location, format_of};
 
+/// A sink keeps hidden files with its output, and one of those may be a link too.
+fn admit(location: &Location, url: &Url) -> Result<()> {
+    location.admit(url)?;
+    let (folder, prefix) = match location {
+        _ if url.fence.is_none() => return Ok(()),
+        Location::Folder(folder) => (folder.clone(), ".p".to_owned()),
+        Location::File(path) => {
+            (path.with_file_name(""), format!(".{}.penstock", path.file_name().unwrap_or_default().to_string_lossy()))
+        }
+        Location::Standard | Location::Glob(_) => return Ok(()),
+    };
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut hidden = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(&prefix));
+    hidden.try_for_each(|entry| if entry.path().is_symlink() { url.admit(&entry.path()) } else { Ok(()) })
+}
+
 pub fn sink(spec: SinkSpec) -> Result<SinkInfo, BadSetting> {
     let bad_url = |error| BadSetting::new("url", error);
     let location = Location::of_sink(&spec.url);
+    admit(&location, &spec.url).map_err(bad_url)?;
     let (named, path) = match &location {
         Location::File(path) => {
             check_file(path, spec.overwrite).map_err(bad_url)?;
@@ -29,6 +47,7 @@ pub fn sink(spec: SinkSpec) -> Result<SinkInfo, BadSetting> {
     };
     let (format, is_stream) = (spec.format.or(named).unwrap_or(spec.input_format), path.is_none());
     let open = move |start: SinkStart| -> Result<Box<dyn Sink>> {
+        admit(&location, &spec.url)?;
         let (file, name) = match &location {
             Location::Folder(folder) => return Ok(Box::new(FolderSink::open(folder, format, start, spec.overwrite)?)),
             Location::File(path) if !is_stream => return file_sink::open(path, start, spec.overwrite),
@@ -46,7 +65,7 @@ pub fn sink(spec: SinkSpec) -> Result<SinkInfo, BadSetting> {
         }
         Ok(Box::new(stream))
     };
-    Ok(SinkInfo { format, path, open: Box::new(open) })
+    Ok(SinkInfo { format, path, open: Arc::new(open) })
 }
 
 /// Standard output, a pipe or a device.

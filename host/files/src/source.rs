@@ -1,6 +1,7 @@
 //! What can be known of a source of files before it is read.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Result;
 use penstock_core::batch::Format;
@@ -13,7 +14,10 @@ use crate::sequence::Sequence;
 pub fn source(spec: SourceSpec) -> Result<SourceInfo, BadSetting> {
     let bad_url = |error| BadSetting::new("url", error);
     let (location, follows) = (Location::of_source(&spec.url), spec.follow.unwrap_or(false));
-    let files = location.files().map_err(bad_url)?;
+    if matches!(location, Location::Standard) && spec.url.fence.is_some() {
+        return Err(BadSetting::new("url", "a job on a server has no standard input; use `http:`"));
+    }
+    let files = location.files(&spec.url).map_err(bad_url)?;
     if let (Location::Glob(pattern), true) = (&location, files.is_empty() && !follows) {
         return Err(BadSetting::new("url", format!("no file matches {pattern}")));
     }
@@ -37,7 +41,7 @@ pub fn source(spec: SourceSpec) -> Result<SourceInfo, BadSetting> {
         _ => files,
     };
     let open =
-        Box::new(move |start| Ok(Box::new(Sequence::open(spec.clone(), location.clone(), start)?) as Box<dyn Source>));
+        Arc::new(move |start| Ok(Box::new(Sequence::open(spec.clone(), location.clone(), start)?) as Box<dyn Source>));
     Ok(SourceInfo {
         format,
         file_format,
@@ -53,7 +57,7 @@ pub fn source(spec: SourceSpec) -> Result<SourceInfo, BadSetting> {
 }
 
 fn peek(path: &Path, format: FileFormat, spec: &SourceSpec) -> Result<Option<Format>> {
-    let mut input = Input::open(Some(path), format)?;
+    let mut input = Input::open(Some(path), format, &spec.url)?;
     let outcome = input.read(1, spec.follow != Some(true), spec);
     // What is wrong with a record is for the run to report.
     input.encoding.map_or_else(|| outcome.map(|_| None), |encoding| Ok(Some(encoding.format.clone())))

@@ -39,6 +39,11 @@ impl Tracked {
         Tracked { serial: fastrand::u64(..), path, mark, input: None, gone_since: None, is_done_with: false }
     }
 
+    pub fn unread_bytes(&self) -> u64 {
+        let read = self.input.as_ref().map_or(self.mark.position.offset, |input| input.bytes_read);
+        self.mark.version.length.saturating_sub(read)
+    }
+
     pub fn remember(&self, cells: &mut Vec<u8>) -> Result<()> {
         Cell::named(&self.serial.to_le_bytes(), Some(&postcard::to_stdvec(&self.mark)?)).write(cells);
         Ok(())

@@ -1,14 +1,15 @@
 //! The job file as a tree that remembers where each value was written, with `--set` applied.
 
-use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use penstock_core::limits::JOB_FILE_BYTES;
-use penstock_core::text::{size, suggestion};
+use penstock_core::fence::Fence;
+use penstock_core::secrets::Secrets;
+use penstock_core::text::{excerpt, suggestion};
+use serde_json::Value as Json;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use crate::Definition;
 use crate::report::{Invalid, Place, Report};
 
 pub const NODE_KINDS: [&str; 4] = ["source", "operator", "lookup", "sink"];
@@ -38,9 +39,10 @@ pub struct Entry {
     pub item: Item,
 }
 
-pub struct Document {
+pub struct Document<'a> {
+    pub definition: &'a Definition,
+    pub fence: Option<Arc<Fence>>,
     pub root: Vec<Entry>,
-    pub folder: PathBuf,
     pub report: Report,
 }
 
@@ -78,30 +80,57 @@ fn entries(table: &DeTable<'_>, text: usize, offset: usize) -> Vec<Entry> {
     entries.collect()
 }
 
-impl Document {
-    pub fn read(path: &Path, overrides: &[String]) -> Result<Document, Invalid> {
-        let mut text = String::new();
-        let read = File::open(path).and_then(|file| file.take(JOB_FILE_BYTES + 1).read_to_string(&mut text));
-        read.map_err(|error| Invalid(format!("error: cannot read {}: {error}", path.display())))?;
-        if text.len() as u64 > JOB_FILE_BYTES {
-            return Err(Invalid(format!(
-                "error: {} is over the limit of {}",
-                path.display(),
-                size(JOB_FILE_BYTES as usize)
-            )));
+pub fn json(value: &Value) -> Json {
+    match value {
+        Value::Text(text) => text.as_str().into(),
+        Value::Integer(number) => {
+            serde_json::Number::from_i128(*number).map_or_else(|| number.to_string().into(), Json::from)
         }
-        let mut report = Report::default();
-        report.add_text(path.display().to_string(), &text);
-        let (parsed, errors) = DeTable::parse_recoverable(&text);
+        Value::Float(number) if number.is_finite() => (*number).into(),
+        Value::Float(number) => number.to_string().into(),
+        Value::Bool(flag) => (*flag).into(),
+        Value::List(items) => items.iter().map(|item| json(&item.value)).collect(),
+        Value::Table(entries) => entries.iter().map(|entry| (entry.key.clone(), json(&entry.item.value))).collect(),
+    }
+}
+
+fn fill(key: &str, item: &mut Item, secrets: &Secrets, missing: &impl Fn(Place, &str)) {
+    match &mut item.value {
+        Value::Text(text) => match secrets.fill(text, key == "url") {
+            Ok(filled) => *text = filled,
+            Err(name) => missing(item.place, name),
+        },
+        Value::List(items) => items.iter_mut().for_each(|item| fill(key, item, secrets, missing)),
+        Value::Table(entries) => entries.iter_mut().for_each(|it| fill(&it.key, &mut it.item, secrets, missing)),
+        _ => {}
+    }
+}
+
+impl<'a> Document<'a> {
+    pub fn parse(definition: &'a Definition) -> Result<Document<'a>, Invalid> {
+        let (mut report, text) = (Report::default(), &definition.text);
+        report.add_text(definition.label.clone(), text);
+        let (parsed, errors) = DeTable::parse_recoverable(text);
         errors.iter().for_each(|error| report.error(Place::new(0, error.span().unwrap_or_default()), error.message()));
         // What was recovered would only give errors that follow from these.
         if !report.is_clean() {
             return Err(report.invalid());
         }
-        let folder = path.parent().unwrap_or(path).to_owned();
-        let mut document = Document { root: entries(parsed.get_ref(), 0, 0), folder, report };
-        overrides.iter().for_each(|setting| _ = document.set(setting));
+        let mut document = Document { definition, fence: None, root: entries(parsed.get_ref(), 0, 0), report };
+        definition.overrides.iter().for_each(|setting| _ = document.set(setting));
         Ok(document)
+    }
+
+    pub fn fill_secrets(&mut self, secrets: &Secrets) {
+        let missing = |place, name: &str| {
+            let name = excerpt(name.as_bytes());
+            let advice = match self.fence {
+                Some(_) => format!("the server must be started with `--secret {name}`"),
+                None => format!("set the environment variable `{name}`"),
+            };
+            self.report.error(place, format!("there is no secret `{name}`; {advice}"));
+        };
+        self.root.iter_mut().for_each(|entry| fill(&entry.key, &mut entry.item, secrets, &missing));
     }
 
     /// The names of the job's nodes, each with its kind.

@@ -10,7 +10,7 @@ use penstock_row::{Field, Type};
 use serde_json::Value as Json;
 
 use crate::Resources;
-use crate::document::{Item, Value};
+use crate::document::json;
 use crate::spec::{Operator, milliseconds};
 
 pub struct Function {
@@ -40,7 +40,7 @@ pub fn load(spec: &Operator<'_>, resources: &dyn Resources) -> Option<Function> 
     apply_ttls(spec, &mut info);
     let params = params(spec, &info);
     if let Some(params) = &params {
-        let trial = Launch { function: &info.name, params, limits: spec.limits, subtask: 0, subtasks: 1, state: None };
+        let trial = Launch { function: &info.name, params, limits: spec.limits, subtask: 0, subtasks: 1 };
         if let Err(cause) = component.launch(trial) {
             table.error("params", format!("the function `{}` failed to open: {cause}", info.name));
         }
@@ -70,20 +70,6 @@ fn apply_ttls(spec: &Operator<'_>, info: &mut FunctionInfo) {
     }
 }
 
-fn json(item: &Item) -> Json {
-    match &item.value {
-        Value::Text(text) => text.as_str().into(),
-        Value::Integer(number) => {
-            serde_json::Number::from_i128(*number).map_or_else(|| number.to_string().into(), Json::from)
-        }
-        Value::Float(number) if number.is_finite() => (*number).into(),
-        Value::Float(number) => number.to_string().into(),
-        Value::Bool(flag) => (*flag).into(),
-        Value::List(items) => items.iter().map(json).collect(),
-        Value::Table(entries) => entries.iter().map(|entry| (entry.key.clone(), json(&entry.item))).collect(),
-    }
-}
-
 /// The row of the function's parameters, if all are right.
 fn params(spec: &Operator<'_>, info: &FunctionInfo) -> Option<Vec<u8>> {
     let table = spec.params.as_ref();
@@ -95,7 +81,7 @@ fn params(spec: &Operator<'_>, info: &FunctionInfo) -> Option<Vec<u8>> {
             return field.fallback().map(<[u8]>::to_vec).or_else(|| spec.table.refuse("params", message));
         };
         let text = item.text().filter(|_| *field.ty.required() == Type::String);
-        let (json, mut row) = (text.map_or_else(|| json(item), Json::from).to_string(), Vec::new());
+        let (json, mut row) = (text.map_or_else(|| json(&item.value), Json::from).to_string(), Vec::new());
         let decoded = Decoder::new(&Encoding::from(Format::Json), &field.ty)
             .and_then(|mut it| it.decode(json.as_bytes(), &mut row));
         decoded

@@ -1,5 +1,6 @@
 //! Reads a job file, checks all of it, and makes its plan.
 
+mod definition;
 mod document;
 mod functions;
 mod gates;
@@ -18,13 +19,19 @@ mod views;
 use std::sync::Arc;
 
 use penstock_core::connector::{BadSetting, LookupInfo, LookupSpec, SinkInfo, SinkSpec, SourceInfo, SourceSpec, Url};
+use penstock_core::fence::Fence;
 use penstock_core::function::Component;
+use penstock_core::secrets::Secrets;
 
+pub use definition::Definition;
 pub use planner::{components, plan};
 pub use report::Invalid;
 
 /// What a job file's URLs and components stand for.
 pub trait Resources {
+    fn secrets(&self) -> &Secrets;
+    /// Present on a server.
+    fn fence(&self) -> Option<Arc<Fence>>;
     fn component(&self, url: &Url) -> anyhow::Result<Arc<dyn Component>>;
     fn source(&self, spec: SourceSpec) -> Result<SourceInfo, BadSetting>;
     fn sink(&self, spec: SinkSpec) -> Result<SinkInfo, BadSetting>;

@@ -1,6 +1,5 @@
 //! Goes through a job from its sources to its sinks. An error hides only the checks that depend on what is wrong.
 
-use std::path::Path;
 use std::thread;
 
 use penstock_core::connector::{LookupInfo, Url};
@@ -8,7 +7,6 @@ use penstock_core::limits::PARALLELISM;
 use penstock_core::plan::Plan;
 use penstock_core::text::suggestion;
 
-use crate::Resources;
 use crate::document::Document;
 use crate::functions::{self, Function};
 use crate::gates::Gates;
@@ -17,6 +15,7 @@ use crate::report::{Invalid, Report};
 use crate::spec::JobSpec;
 use crate::stream::Stream;
 use crate::table::Table;
+use crate::{Definition, Resources};
 
 pub struct Planner<'a> {
     pub job: &'a JobSpec<'a>,
@@ -53,21 +52,18 @@ impl Planner<'_> {
     }
 }
 
-/// The components that a job file names.
-pub fn components(path: &Path) -> Result<Vec<Url>, Invalid> {
-    let document = Document::read(path, &[])?;
-    let urls = JobSpec::read(&document).operators.into_iter().filter_map(|operator| operator.component).collect();
+/// The components that a job names, each with its operator.
+pub fn components(definition: &Definition) -> Result<Vec<(String, Url)>, Invalid> {
+    let document = Document::parse(definition)?;
+    let operators = JobSpec::read(&document).operators.into_iter();
+    let urls = operators.filter_map(|operator| Some((operator.table.name.to_owned(), operator.component?))).collect();
     if document.report.is_clean() { Ok(urls) } else { Err(document.report.invalid()) }
 }
 
-/// Each of `overrides` is `NAME.KEY=VALUE`. Nothing is written, and no stream is read.
-pub fn plan(
-    path: &Path,
-    overrides: &[String],
-    parallelism: Option<usize>,
-    resources: &dyn Resources,
-) -> Result<Plan, Invalid> {
-    let document = Document::read(path, overrides)?;
+/// Nothing is written, and no stream is read. An error may hold a secret.
+pub fn plan(definition: &Definition, resources: &dyn Resources) -> Result<Plan, Invalid> {
+    let mut document = Document { fence: resources.fence(), ..Document::parse(definition)? };
+    document.fill_secrets(resources.secrets());
     let (job, report) = (&JobSpec::read(&document), &document.report);
     let graph = &Graph::new(job, report);
     let functions: Vec<_> = job.operators.iter().map(|operator| functions::load(operator, resources)).collect();
@@ -79,8 +75,10 @@ pub fn plan(
     });
     let cores = || thread::available_parallelism().map_or(1, usize::from).min(PARALLELISM as usize);
     let plan = Plan {
-        name: job.name.clone().unwrap_or_else(|| path.display().to_string()),
-        parallelism: parallelism.or(job.parallelism).unwrap_or_else(cores),
+        name: job.name.clone().unwrap_or_else(|| definition.label.clone()),
+        revision: 0,
+        checkpoint_every: job.checkpoint_every,
+        parallelism: definition.parallelism.or(job.parallelism).unwrap_or_else(cores),
         state_memory: job.state_memory,
         sources: Vec::new(),
         operators: Vec::new(),

@@ -86,9 +86,16 @@ impl Report {
 }
 
 /// Stars out the passwords of URLs, and keeps every other byte where it is.
-fn without_passwords(text: &str) -> String {
+pub fn without_passwords(text: &str) -> String {
     let mut masked = text.to_owned();
-    let mut hide = |range: Range<usize>| masked.replace_range(range.clone(), &"*".repeat(range.len()));
+    let mut hide = |range: Range<usize>| {
+        let is_reference = text[range.clone()]
+            .strip_prefix("${secret:")
+            .is_some_and(|it| it.find('}') == Some(it.len().saturating_sub(1)));
+        if !is_reference {
+            masked.replace_range(range.clone(), &"*".repeat(range.len()));
+        }
+    };
     for (at, mark) in text.match_indices("://") {
         let start = at + mark.len();
         let line = text[start..].lines().next().unwrap_or_default();

@@ -69,6 +69,7 @@ impl Planner<'_> {
         }
         let shapes = shapes_of(streams.iter());
         let connector = SinkSpec {
+            name: spec.table.name.to_owned(),
             url: spec.url.clone()?,
             format: spec.format,
             input_format: if spec.columns.is_some() { FileFormat::Csv } else { input_format(&shapes) },

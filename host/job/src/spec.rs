@@ -19,6 +19,7 @@ pub struct JobSpec<'a> {
     pub name: Option<String>,
     pub parallelism: Option<usize>,
     pub state_memory: Option<usize>,
+    pub checkpoint_every: Option<Duration>,
     pub sources: Vec<Source<'a>>,
     pub operators: Vec<Operator<'a>>,
     pub lookups: Vec<Lookup<'a>>,
@@ -87,7 +88,7 @@ pub fn milliseconds(duration: Duration) -> i64 {
 }
 
 impl<'a> JobSpec<'a> {
-    pub fn read(document: &'a Document) -> JobSpec<'a> {
+    pub fn read(document: &'a Document<'a>) -> JobSpec<'a> {
         let root = Table::root(document);
         let mut names = Vec::new();
         let mut nodes = |kind: &'a str| {
@@ -112,6 +113,7 @@ impl<'a> JobSpec<'a> {
             name: root.text("name"),
             parallelism: root.number("parallelism", 1..=PARALLELISM),
             state_memory: root.size("state_memory", 1 << 50),
+            checkpoint_every: root.positive_duration("checkpoint_every"),
             sources: nodes("source").into_iter().map(source).collect(),
             operators: nodes("operator").into_iter().map(operator).collect(),
             lookups: nodes("lookup").into_iter().map(lookup).collect(),
@@ -163,6 +165,7 @@ fn time_format(table: &Table<'_>) -> Option<TimeFormat> {
 fn source(table: Table<'_>) -> Source<'_> {
     let url = table.url(table.need("url"));
     let connector = SourceSpec {
+        name: table.name.to_owned(),
         url: url.clone().unwrap_or_default(),
         follow: table.flag("follow"),
         poll_every: table.positive_duration("poll_every"),
@@ -282,7 +285,16 @@ fn lookup(table: Table<'_>) -> Lookup<'_> {
     let connections = table.number("connections", 1..=1000).unwrap_or(32);
     let (url, query) = (table.url(table.need("url")), table.text(table.need("query")));
     table.refuse_unknown_keys();
-    Lookup { connector: url.zip(query).map(|(url, query)| LookupSpec { url, query, connections }), policy, table }
+    Lookup {
+        connector: url.zip(query).map(|(url, query)| LookupSpec {
+            name: table.name.to_owned(),
+            url,
+            query,
+            connections,
+        }),
+        policy,
+        table,
+    }
 }
 
 fn sink(table: Table<'_>) -> Sink<'_> {

@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use penstock_core::connector::{BadSetting, Url};
@@ -18,12 +17,12 @@ pub struct Table<'a> {
     pub name: &'a str,
     pub place: Place,
     pub entries: &'a [Entry],
-    document: &'a Document,
+    document: &'a Document<'a>,
     asked: RefCell<Vec<String>>,
 }
 
 impl<'a> Table<'a> {
-    pub fn root(document: &'a Document) -> Table<'a> {
+    pub fn root(document: &'a Document<'a>) -> Table<'a> {
         Table { name: "", place: Place::default(), entries: &document.root, document, asked: RefCell::default() }
     }
 
@@ -89,8 +88,9 @@ impl<'a> Table<'a> {
 
     pub fn url(&self, key: &'a str) -> Option<Url> {
         let text = self.get(key, "text that is not empty", |item| item.text().filter(|text| !text.is_empty()))?;
-        let base = if self.place_of(key).text == 0 { self.document.folder.clone() } else { PathBuf::new() };
-        Some(Url { text: text.to_owned(), base })
+        let Document { definition, fence, .. } = self.document;
+        let base = if self.place_of(key).text == 0 { &definition.folder } else { &definition.working_folder };
+        Some(Url { text: text.to_owned(), base: base.clone(), fence: fence.clone() })
     }
 
     pub fn flag(&self, key: &'a str) -> Option<bool> {

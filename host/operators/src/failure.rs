@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use penstock_core::batch::{Batch, Change, Encoding, Format, Meta, Origin, Payload, Span};
 use penstock_core::plan::dead_letter_type;
-use penstock_formats::{row_to_json, show};
+use penstock_formats::{BadValue, row_to_json, show};
 use penstock_row::Write;
 use penstock_row::wire::NO_TIME;
 use serde::{Deserialize, Serialize};
@@ -23,7 +23,7 @@ pub struct Reject {
     pub meta: Meta,
     /// Whether it stops the job even where there are dead letters.
     pub is_fatal: bool,
-    reason: String,
+    pub reason: String,
     subject: Subject,
 }
 
@@ -40,6 +40,10 @@ impl Reject {
     #[cold]
     pub fn of_record(reason: impl Display, meta: &Meta, payload: &Arc<Payload>) -> Reject {
         Reject { meta: *meta, is_fatal: false, reason: reason.to_string(), subject: Subject::Record(payload.clone()) }
+    }
+
+    pub fn of_unread(operator: &str, cause: &BadValue, meta: &Meta, payload: &Arc<Payload>) -> Reject {
+        Reject::of_record(format!("operator `{operator}` cannot read a record: {cause}"), meta, payload)
     }
 
     pub fn of_trigger(reason: String, meta: &Meta, trigger: String) -> Reject {

@@ -7,6 +7,8 @@ use crate::Element;
 /// One element in about this many is looked at.
 const STRIDE: u64 = 61;
 const LEAST_SAMPLES: u64 = 16;
+/// Past these, the old ones count for half, so that a key which has cooled is let go.
+const MOST_SAMPLES: u64 = 1 << 14;
 
 /// A majority vote over a sample.
 #[derive(Default)]
@@ -33,8 +35,12 @@ impl HotKey {
                 element.key().clone_into(&mut self.key);
                 self.hits = 0;
             }
+            if self.samples > MOST_SAMPLES {
+                (self.samples, self.hits, self.lead) = (self.samples / 2, self.hits / 2, self.lead / 2);
+            }
             let is_hit = element.key() == self.key;
-            (self.lead, self.hits) = if is_hit { (self.lead + 1, self.hits + 1) } else { (self.lead - 1, self.hits) };
+            (self.lead, self.hits) =
+                if is_hit { (self.lead + 1, self.hits + 1) } else { (self.lead.saturating_sub(1), self.hits) };
         }
         self.skip -= elements.len();
     }

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use penstock_core::batch::{Batch, Change, Meta, Payload, Span};
+use penstock_core::batch::{Batch, Change, Format, Meta, Payload, Span};
 use penstock_core::keys::{KeyGroupTable, hash_key};
 use penstock_core::layout::Layout;
 use penstock_core::limits::KEY_BYTES;
-use penstock_core::plan::{FieldPath, Inlet, KeyFrom, Port, Route, View};
+use penstock_core::plan::{FieldPath, KeyFrom, Port, Route, View};
 use penstock_core::text::size;
 use penstock_formats::{BadValue, Decoder, event_time};
 use penstock_row::wire::NO_TIME;
@@ -51,6 +51,7 @@ impl Locator {
 
 pub struct Intake {
     job: Arc<JobContext>,
+    edge: usize,
     pub operator: usize,
     port: Port,
     route: Route,
@@ -117,7 +118,8 @@ impl Decoding {
 }
 
 impl Intake {
-    pub fn new(job: &Arc<JobContext>, inlet: &Inlet, sender: usize, key_groups: Arc<KeyGroupTable>) -> Intake {
+    pub fn new(job: &Arc<JobContext>, edge: usize, sender: usize, key_groups: Arc<KeyGroupTable>) -> Intake {
+        let inlet = job.plan.edges[edge].inlet().expect("an edge into an operator has an inlet");
         let view = inlet.view.clone();
         let key_fields = match &view.key {
             Some(KeyFrom::Fields(paths)) => paths.iter().map(|path| Locator::new(&view, path)).collect(),
@@ -125,6 +127,7 @@ impl Intake {
         };
         Intake {
             job: job.clone(),
+            edge,
             operator: inlet.operator,
             port: inlet.port,
             route: inlet.route,
@@ -145,6 +148,12 @@ impl Intake {
         }
     }
 
+    pub fn swap(&mut self, job: &Arc<JobContext>) {
+        let next = Intake::new(job, self.edge, self.sender, self.key_groups.clone());
+        *self =
+            Intake { tally: std::mem::take(&mut self.tally), turn: self.turn, latest_time: self.latest_time, ..next };
+    }
+
     pub fn take(&mut self, batches: &[Arc<Batch>], marks: &[Mark]) -> Taken {
         let mut taken = Taken::default();
         let replaced = |mark: &Mark| self.view.time.is_some() && matches!(mark.progress, Progress::Watermark(_));
@@ -158,12 +167,17 @@ impl Intake {
             let keys = self.find_keys(batch, &rows, &mut decoding);
             self.find_times(&batch.payload, &rows, &mut decoding, &mut taken.marks);
             let _credit = batch.payload.origin.credit.more(rows.len() + size_of_val(decoding.items.as_slice()));
-            let decoded = Decoded { port: self.port, payload: batch.payload.clone(), rows, keys, _credit };
+            if let Some(last) =
+                decoding.items.last().filter(|_| !matches!(batch.payload.encoding.format, Format::Row(_)))
+            {
+                self.job.specimens.keep(self.edge, &batch.payload.encoding, last.meta.span.of(&batch.payload.bytes));
+            }
+            let decoded =
+                Decoded { edge: self.edge, port: self.port, payload: batch.payload.clone(), rows, keys, _credit };
             self.share_out(Arc::new(decoded), decoding.items, &mut taken.parcels);
             for (meta, cause) in decoding.bad {
                 let name = &self.job.plan.operators[self.operator].name;
-                let reason = format!("operator `{name}` cannot read a record: {cause}");
-                taken.rejects.push(Reject::of_record(reason, &meta, &batch.payload));
+                taken.rejects.push(Reject::of_unread(name, &cause, &meta, &batch.payload));
             }
         }
         taken

@@ -13,7 +13,7 @@ use crate::pending::{Pending, Restored};
 use crate::pool::{Answer, Pool};
 use crate::runner::Runner;
 use crate::step::{Details, Extra, Step};
-use crate::{Element, Failure, Moment};
+use crate::{Element, Failure, Moment, Parcel};
 
 pub struct AsyncLookup {
     pool: Arc<Pool>,
@@ -25,7 +25,7 @@ pub struct AsyncLookup {
     chains: HashMap<Box<[u8]>, VecDeque<u64>>,
     /// The last to have joined the queue.
     pub watermark: i64,
-    /// What a checkpoint held, which is asked again in the first tick.
+    /// What a checkpoint or an earlier version left, which is asked again in the next tick.
     pub restored: Option<Restored>,
 }
 
@@ -76,6 +76,32 @@ impl AsyncLookup {
 
     pub fn pending_elements(&self) -> impl Iterator<Item = &Pending> {
         self.queue.iter().filter_map(|entry| if let Entry::Pending(pending) = entry { Some(pending) } else { None })
+    }
+
+    /// Marks count too.
+    pub fn waiting(&self) -> usize {
+        self.queue.len()
+    }
+
+    /// Gives up all that waits, in order.
+    pub fn hand_over(&mut self) -> Restored {
+        let mut left = self.restored.take().unwrap_or(Restored { parcels: Vec::new(), marks: Vec::new() });
+        let mut seq = 0;
+        for entry in self.queue.drain(..) {
+            match entry {
+                Entry::Pending(Pending { mut item, decoded, .. }) => {
+                    seq += 1;
+                    item.meta.order = Order::of_record(seq);
+                    match left.parcels.last_mut().filter(|last| Arc::ptr_eq(&last.decoded, &decoded)) {
+                        Some(last) => last.items.push(item),
+                        None => left.parcels.push(Parcel { decoded, items: vec![item] }),
+                    }
+                }
+                Entry::Progress(progress) => left.marks.push(Mark { seq, progress }),
+                Entry::Gone => {}
+            }
+        }
+        left
     }
 
     /// Returns the marks that may now go on.
@@ -207,5 +233,11 @@ impl AsyncLookup {
                 leaving.marks.push(Mark { seq, progress });
             }
         }
+    }
+}
+
+impl Drop for AsyncLookup {
+    fn drop(&mut self) {
+        self.pool.abandon();
     }
 }

@@ -1,19 +1,22 @@
 //! One subtask of an operator, of any kind.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use penstock_core::batch::Batch;
-use penstock_core::function::Role;
-use penstock_core::plan::Port;
+use penstock_core::function::{Instance, Role};
+use penstock_core::plan::{Port, Producer};
 use penstock_state::Mark;
 
 use crate::aggregate::Aggregate;
 use crate::hot_key::HotKey;
 use crate::lookup::AsyncLookup;
+use crate::pending::Restored;
 use crate::pool::Pool;
 use crate::process::Process;
+use crate::reread::reread;
 use crate::runner::Runner;
-use crate::{Element, Failure, JobContext, Moment, Reject, dead_letters};
+use crate::{Element, Failure, Fork, JobContext, Moment, Reject, dead_letters};
 
 /// In fair shares of an operator's records.
 const TOO_HOT: f64 = 1.3;
@@ -23,6 +26,8 @@ pub struct Operator {
     pub(crate) kind: Kind,
     pub(crate) subtask: usize,
     hot_key: HotKey,
+    /// With how many subtasks feed it in each tick.
+    fork: Option<(Arc<Fork>, usize)>,
 }
 
 pub(crate) enum Kind {
@@ -38,18 +43,47 @@ pub struct Produced {
     pub failure: Option<Failure>,
 }
 
-impl Operator {
-    pub fn new(job: &Arc<JobContext>, operator: usize, subtask: usize) -> Operator {
+impl Kind {
+    fn new(job: &JobContext, operator: usize) -> Kind {
         let node = &job.plan.operators[operator];
-        let kind = match (&node.function.role, node.window, &node.lookup) {
+        match (&node.function.role, node.window, &node.lookup) {
             (Role::Lookup { query, row }, _, Some(lookup)) => {
-                let pool = Pool::new(job.clone(), operator, lookup, query.clone(), row.clone());
+                let pool = Pool::new(job, operator, lookup, query.clone(), row.clone());
                 Kind::Lookup(AsyncLookup::new(pool, lookup.policy.order))
             }
             (_, Some(window), _) => Kind::Aggregate(Aggregate::new(window)),
             _ => Kind::Process(Process::new()),
-        };
-        Operator { runner: Runner::new(job.clone(), operator, subtask), kind, subtask, hot_key: HotKey::default() }
+        }
+    }
+}
+
+impl Operator {
+    pub fn new(job: &Arc<JobContext>, operator: usize, subtask: usize) -> Operator {
+        let (runner, kind) = (Runner::new(job.clone(), operator, subtask), Kind::new(job, operator));
+        Operator { runner, kind, subtask, hot_key: HotKey::default(), fork: None }
+    }
+
+    /// Goes on under another plan, just after a checkpoint's cut. Timers and windows stay where they are, and what waits
+    /// for a lookup is decoded and asked again.
+    pub fn swap(&mut self, job: &Arc<JobContext>, instance: impl FnOnce() -> Option<Box<dyn Instance>>) {
+        let (index, runner) = (self.runner.operator, &mut self.runner);
+        if std::mem::replace(&mut runner.job, job.clone()).plan.operators[index].runs_as(runner.node()) {
+            return;
+        }
+        runner.adopt(instance());
+        if let Kind::Lookup(old) = &mut self.kind
+            && let Kind::Lookup(mut new) = Kind::new(job, index)
+        {
+            let Restored { parcels, marks } = old.hand_over();
+            let parcels = reread(&parcels, &job.plan, &mut runner.rejects);
+            (new.restored, new.watermark) = (Some(Restored { parcels, marks }), old.watermark);
+            *old = new;
+        }
+    }
+
+    /// From now on it copies its input to a shadow run, if that is of this operator.
+    pub fn feed(&mut self, fork: &Arc<Fork>, feeders: usize) {
+        self.fork = (fork.operator == self.runner.operator).then(|| (fork.clone(), feeders));
     }
 
     /// The processing time at which it next needs a tick.
@@ -69,14 +103,23 @@ impl Operator {
 
     /// Names this subtask's busiest key in the metrics, if no balance could make up for it.
     pub fn report_hot_key(&self) {
-        let received = &self.runner.metrics().received;
-        let total: u64 = received.iter().map(|count| count.get()).sum();
-        let Some((key, share)) = self.hot_key.found() else { return };
-        let share = share * received[self.subtask].get() as f64 / total as f64;
-        let mut hottest = self.runner.metrics().hot_key.lock();
-        if share * received.len() as f64 > TOO_HOT && hottest.as_ref().is_none_or(|(_, most)| share > *most) {
-            *hottest = self.runner.show_key(key).map(|key| (key, share));
+        let subtasks = &self.runner.metrics().subtasks;
+        let (total, own) = (subtasks.iter().map(|it| it.received.get()).sum::<u64>(), self.runner.own_metrics());
+        let found = self.hot_key.found().map(|(key, share)| (key, share * own.received.get() as f64 / total as f64));
+        let found = found.filter(|(_, share)| share * subtasks.len() as f64 > TOO_HOT);
+        *own.hot_key.lock() = found.and_then(|(key, share)| Some((self.runner.show_key(key)?, share)));
+    }
+
+    pub(crate) fn watermark(&self) -> i64 {
+        match &self.kind {
+            Kind::Process(process) => process.watermark,
+            Kind::Aggregate(aggregate) => aggregate.windows.watermark(),
+            Kind::Lookup(lookup) => lookup.watermark,
         }
+    }
+
+    pub(crate) fn waiting_lookups(&self) -> usize {
+        if let Kind::Lookup(lookup) = &self.kind { lookup.waiting() } else { 0 }
     }
 
     /// `marks` are the operator's own, in order. `unread` are dead letters of records that it could not decode.
@@ -87,8 +130,42 @@ impl Operator {
         marks: Vec<Mark>,
         unread: Vec<Reject>,
     ) -> Produced {
+        let started = Instant::now();
+        self.fork.take_if(|(fork, feeders)| !fork.offer(moment, self.subtask, *feeders, elements, &marks));
+        let outcome = self.run(moment, elements, marks, unread);
+        let (job, runner) = (self.runner.job.clone(), &mut self.runner);
+        let (node, operator) = (&job.plan.operators[runner.operator], runner.operator);
+        let rejects = std::mem::take(&mut runner.rejects);
+        if !rejects.is_empty() {
+            runner.metrics().dead_letters.add(rejects.len() as u64);
+            runner.emitted[node.outputs.len() - 1].extend(dead_letters(&node.name, rejects, moment.origin));
+        }
+        let outputs = job.wirings[operator].emitted.iter().enumerate().map(|(output, emitted)| {
+            let batches: Vec<_> = runner.take_emitted(output).into_iter().map(Arc::new).collect();
+            emitted.add(batches.iter().map(|batch| batch.records.len() as u64).sum());
+            job.taps.offer(&job.plan, Producer::Operator { operator, output }, &batches);
+            batches
+        });
+        let outputs = outputs.collect();
+        self.report(elements, started);
+        match outcome {
+            Ok(marks) => Produced { outputs, marks, failure: None },
+            Err(failure) => Produced { outputs, marks: Vec::new(), failure: Some(failure) },
+        }
+    }
+
+    /// Leaves records and rejects with the runner.
+    pub(crate) fn run(
+        &mut self,
+        moment: Moment<'_>,
+        elements: &[Element<'_>],
+        marks: Vec<Mark>,
+        unread: Vec<Reject>,
+    ) -> Result<Vec<Mark>, Failure> {
         let runner = &mut self.runner;
-        runner.rejects = unread;
+        // A swap may have left some.
+        std::mem::take(&mut runner.rejects).into_iter().try_for_each(|reject| runner.reject(reject))?;
+        runner.rejects.extend(unread);
         if runner.node().key.is_some() {
             self.hot_key.watch(elements);
         }
@@ -99,25 +176,18 @@ impl Operator {
         };
         // More keys are swept than can have been added, so expired ones cannot pile up.
         runner.state.lock().sweep(moment.now, 2 * elements.len() + 16);
-        let outcome = runner.check_disk().and(outcome);
-        let rejects = std::mem::take(&mut runner.rejects);
-        if !rejects.is_empty() {
-            runner.metrics().dead_letters.add(rejects.len() as u64);
-            let (letters, errors) =
-                (dead_letters(&runner.node().name, rejects, moment.origin), runner.node().outputs.len() - 1);
-            runner.emitted[errors].extend(letters);
+        runner.check_disk().and(outcome)
+    }
+
+    fn report(&self, elements: &[Element<'_>], started: Instant) {
+        let (own, keys) = (self.runner.own_metrics(), &self.runner.state.lock().keys);
+        own.received.add(elements.iter().filter(|element| element.decoded.port != Port::Broadcast).count() as u64);
+        own.keys.set(keys.len() as i64);
+        own.state_bytes.set(keys.bytes() as i64);
+        own.pending_lookups.set(self.waiting_lookups() as i64);
+        if self.subtask == 0 {
+            self.runner.metrics().watermark.set(self.watermark());
         }
-        let data = elements.iter().filter(|element| element.decoded.port != Port::Broadcast);
-        runner.metrics().received[self.subtask].add(data.count() as u64);
-        let outputs = (0..runner.node().outputs.len()).map(|output| {
-            let batches = runner.take_emitted(output);
-            runner.metrics().emitted[output].add(batches.iter().map(|batch| batch.records.len() as u64).sum());
-            batches.into_iter().map(Arc::new).collect()
-        });
-        let outputs = outputs.collect();
-        match outcome {
-            Ok(marks) => Produced { outputs, marks, failure: None },
-            Err(failure) => Produced { outputs, marks: Vec::new(), failure: Some(failure) },
-        }
+        own.busy.add(started.elapsed());
     }
 }

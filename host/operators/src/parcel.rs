@@ -19,6 +19,7 @@ pub struct Item {
 /// The bytes behind the items of one batch, whichever subtasks they go to.
 #[derive(Serialize, Deserialize)]
 pub struct Decoded {
+    pub edge: usize,
     pub port: Port,
     pub payload: Arc<Payload>,
     pub rows: Bytes,

@@ -88,10 +88,10 @@ pub struct Restored {
     pub marks: Vec<Mark>,
 }
 
-/// `is_own` gets an element's place among all, and its key's hash. `watermark` comes after the last element.
+/// They are taken to have come by `edge`. `is_own` gets an element's place among all, and its key's hash. `watermark` comes after the last element.
 pub fn restore(
     mut bytes: &[u8],
-    input: &Type,
+    (edge, input): (usize, &Type),
     watermark: i64,
     credit: &Credit,
     is_own: impl Fn(usize, u32) -> bool,
@@ -142,7 +142,7 @@ pub fn restore(
         let origin = Arc::new(Origin { place: place.clone(), first_line: *first_line, holds_watermark: false, credit });
         let payload = Arc::new(Payload { origin, encoding: encoding.clone(), bytes: bytes.clone() });
         let decoded =
-            Decoded { port: Port::First, payload, rows: bytes.clone(), keys: bytes, _credit: Credit::default() };
+            Decoded { edge, port: Port::First, payload, rows: bytes.clone(), keys: bytes, _credit: Credit::default() };
         parcels.push(Parcel { decoded: Arc::new(decoded), items });
     }
     advance(watermark, seq);

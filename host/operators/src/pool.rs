@@ -17,7 +17,8 @@ use penstock_formats::{BadValue, Decoder};
 use penstock_row::wire::answer;
 use penstock_row::{Type, Write};
 
-use crate::JobContext;
+use crate::context::OnAnswer;
+use crate::{JobContext, Surroundings};
 
 /// A request's one final outcome, as `wit/function.wit` lays it out.
 #[derive(Clone)]
@@ -37,7 +38,8 @@ impl Answer {
 }
 
 pub struct Pool {
-    job: Arc<JobContext>,
+    job: Arc<Surroundings>,
+    on_answer: OnAnswer,
     operator: usize,
     lookup: Arc<dyn Lookup>,
     policy: LookupPolicy,
@@ -58,17 +60,21 @@ struct Queues {
 }
 
 impl Pool {
-    pub fn new(
-        job: Arc<JobContext>,
-        operator: usize,
-        node: &LookupNode,
-        query_type: Type,
-        row_type: Type,
-    ) -> Arc<Pool> {
+    pub fn new(job: &JobContext, operator: usize, node: &LookupNode, query_type: Type, row_type: Type) -> Arc<Pool> {
         let entries = node.policy.cache.and_then(|cache| NonZeroUsize::new(cache.entries));
         let cache = entries.map(|entries| LruCache::with_hasher(entries, RandomState::default()));
         let queues = Mutex::new(Queues { waiting: VecDeque::new(), tasks: 0, answers: Vec::new(), cache });
-        Arc::new(Pool { job, operator, lookup: node.lookup.clone(), policy: node.policy, query_type, row_type, queues })
+        let (on_answer, job) = (job.on_answer.clone(), job.surroundings.clone());
+        Arc::new(Pool {
+            job,
+            on_answer,
+            operator,
+            lookup: node.lookup.clone(),
+            policy: node.policy,
+            query_type,
+            row_type,
+            queues,
+        })
     }
 
     pub fn ask(self: &Arc<Pool>, id: u64, query: Bytes) {
@@ -78,6 +84,11 @@ impl Pool {
             queues.tasks += 1;
             self.job.runtime.spawn(self.clone().serve());
         }
+    }
+
+    /// Drops the requests that have not been sent.
+    pub fn abandon(&self) {
+        self.queues.lock().waiting.clear();
     }
 
     pub fn take_answers(&self) -> Vec<(u64, Answer)> {
@@ -97,7 +108,7 @@ impl Pool {
             let mut queues = self.queues.lock();
             queues.answers.push((id, answer));
             if queues.answers.len() == 1 {
-                (self.job.on_answer)();
+                (self.on_answer)();
             }
         }
     }
@@ -117,7 +128,9 @@ impl Pool {
     }
 
     async fn fetch(&self, query: &[u8]) -> Answer {
-        let Ok(lines) = tokio::time::timeout(self.policy.timeout, self.attempts(query)).await else {
+        let (asked, outcome) = (Instant::now(), tokio::time::timeout(self.policy.timeout, self.attempts(query)).await);
+        self.metrics().lookup_latency.add(asked.elapsed());
+        let Ok(lines) = outcome else {
             self.metrics().lookups_timed_out.add(1);
             return Answer { tag: answer::TIMED_OUT, bytes: Bytes::new() };
         };

@@ -2,13 +2,14 @@
 
 use std::mem;
 use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use penstock_core::batch::Batch;
 use penstock_core::cells::Journal;
-use penstock_core::function::{Call, Effects, Instance, Launch, Role, TimerChange, Trap};
+use penstock_core::function::{Call, Effects, Instance, Role, TimerChange, Trap};
 use penstock_core::keys::hash_key;
-use penstock_core::metrics::OperatorMetrics;
+use penstock_core::metrics::{OperatorMetrics, SubtaskMetrics};
 use penstock_core::plan::OperatorNode;
 use penstock_core::text::{excerpt, printable};
 use penstock_formats::{format_time, row_to_json};
@@ -16,6 +17,7 @@ use penstock_row::wire::EventKind;
 use penstock_row::{Malformed, Reader};
 use penstock_state::{KeyedStore, State};
 
+use crate::context::Wiring;
 use crate::emit::{Collector, breach};
 use crate::pace::Pace;
 use crate::step::{Extra, Step};
@@ -35,6 +37,8 @@ pub struct Runner {
     /// This tick's dead letters.
     pub rejects: Vec<Reject>,
     pub input_ended: bool,
+    /// In a shadow run: until when a failed record is only set aside.
+    pub trial_until: Option<Instant>,
     subtask: usize,
     has_event_time: bool,
     instance: Option<Box<dyn Instance>>,
@@ -55,26 +59,44 @@ fn tidy(message: &str) -> String {
     printable(&message.chars().take(MESSAGE_CHARS).collect::<String>())
 }
 
+fn no_records(job: &JobContext, operator: usize) -> Vec<Vec<Batch>> {
+    (0..job.plan.operators[operator].outputs.len().max(job.wirings[operator].outlets.len()))
+        .map(|_| Vec::new())
+        .collect()
+}
+
 impl Runner {
     pub fn new(job: Arc<JobContext>, operator: usize, subtask: usize) -> Runner {
         let node = &job.plan.operators[operator];
         let has_event_time = job.plan.inlets(operator).any(|(_, inlet)| inlet.in_watermark);
         let journals = [true, subtask == 0].map(|is_its_own| Journal::new(job.is_checkpointed && is_its_own));
         let [keyed, broadcast] = journals;
-        let state = State::new(&node.function.states, &job.memory, keyed, broadcast);
+        let state = State::new(node, &job.schemas[operator], &job.memory, keyed, broadcast);
         Runner {
             operator,
             state: Arc::new(Mutex::new(state)),
             pace: Pace::new(),
-            emitted: (0..node.outputs.len().max(job.outlets[operator].len())).map(|_| Vec::new()).collect(),
+            emitted: no_records(&job, operator),
             rejects: Vec::new(),
             input_ended: false,
+            trial_until: None,
             subtask,
             has_event_time,
             instance: None,
             call: Call::default(),
             job,
         }
+    }
+
+    /// Runs another version from now on, in an instance that has been opened if there is one.
+    pub fn adopt(&mut self, mut instance: Option<Box<dyn Instance>>) {
+        self.state.lock().adopt(self.node(), &self.job.schemas[self.operator]);
+        instance.iter_mut().for_each(|instance| instance.attach(self.state.clone()));
+        (self.instance, self.pace, self.emitted) = (instance, Pace::new(), no_records(&self.job, self.operator));
+    }
+
+    pub fn own_metrics(&self) -> &SubtaskMetrics {
+        &self.metrics().subtasks[self.subtask]
     }
 
     pub fn node(&self) -> &OperatorNode {
@@ -120,7 +142,9 @@ impl Runner {
         // Every subtask handles a broadcast change, and what comes of it must appear once.
         let is_echo = steps[0].kind == EventKind::Broadcast && self.subtask != 0;
         self.check_disk()?;
-        let outcome = instance.process(&mut self.call).and_then(|effects| self.accept(moment, effects, steps, is_echo));
+        let in_wasm = &self.job.metrics.operators[self.operator].subtasks[self.subtask].in_wasm;
+        let outcome = in_wasm.measure(|| instance.process(&mut self.call));
+        let outcome = outcome.and_then(|effects| self.accept(moment, effects, steps, is_echo));
         let logs = instance.take_logs();
         self.instance = outcome.is_ok().then_some(instance);
         let (done, rejects) = outcome.unwrap_or_else(|trap| self.recover(trap, steps, is_fresh));
@@ -143,7 +167,8 @@ impl Runner {
     }
 
     pub fn reject(&mut self, reject: Reject) -> Result<(), Failure> {
-        if !self.node().dead_letters || reject.is_fatal {
+        let may_go_on = self.trial_until.map_or(self.node().dead_letters, |until| Instant::now() < until);
+        if !may_go_on || reject.is_fatal {
             return Err(reject.into_failure());
         }
         // One record may fail in each of its sliding windows.
@@ -165,15 +190,9 @@ impl Runner {
     }
 
     fn launch(&self) -> Result<Box<dyn Instance>, String> {
-        let node = self.node();
-        node.component.launch(Launch {
-            function: &node.function.name,
-            params: &node.params,
-            limits: node.limits,
-            subtask: self.subtask,
-            subtasks: self.job.plan.parallelism,
-            state: Some(self.state.clone()),
-        })
+        let mut instance = self.node().launch(self.subtask, self.job.plan.parallelism)?;
+        instance.attach(self.state.clone());
+        Ok(instance)
     }
 
     /// Returns how many steps fit in the call.
@@ -203,7 +222,8 @@ impl Runner {
     ) -> Result<(Done, Vec<Reject>), Trap> {
         let Effects { handled, outputs, writes, timers, counts, visit, errors, strain } = effects;
         let (job, offered) = (self.job.clone(), steps.len());
-        let (node, outlets) = (&job.plan.operators[self.operator], &job.outlets[self.operator]);
+        let (node, Wiring { outlets, counters, .. }) =
+            (&job.plan.operators[self.operator], &job.wirings[self.operator]);
         let steps = steps.get(..handled).filter(|steps| !steps.is_empty());
         let steps = steps.ok_or_else(|| breach(Malformed(&"it handled no event, or more than it was given")))?;
         if outputs.len() != outlets.len() || counts.len() != node.function.counters.len() {
@@ -229,7 +249,7 @@ impl Runner {
         state.commit();
         if !is_echo {
             self.emitted.iter_mut().zip(batches).for_each(|(emitted, batches)| emitted.extend(batches));
-            self.metrics().counters.iter().zip(counts).for_each(|(counter, count)| counter.add(count));
+            counters.iter().zip(counts).for_each(|(counter, count)| counter.add(count));
         }
         self.pace.succeeded(handled, offered, strain);
         Ok((Done { handled, timers, visit }, rejects))

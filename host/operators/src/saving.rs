@@ -1,6 +1,6 @@
 //! A subtask's state on its way to and from a checkpoint or another subtask.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use penstock_core::cells::{Cell, EVENT_TIMER, PROCESSING_TIMER, WINDOW};
 use penstock_core::credit::Credit;
 use penstock_core::keys::KeyGroupTable;
@@ -22,12 +22,11 @@ pub struct Saved {
 impl Operator {
     pub fn save(&mut self) -> Result<Saved> {
         let (keyed, broadcast) = self.runner.state.lock().take_journals();
-        let (watermark, pending) = match &self.kind {
-            Kind::Process(process) => (process.watermark, Vec::new()),
-            Kind::Aggregate(aggregate) => (aggregate.windows.watermark(), Vec::new()),
-            Kind::Lookup(lookup) => (lookup.watermark, pending::store(lookup.pending_elements())?),
+        let pending = match &self.kind {
+            Kind::Lookup(lookup) => pending::store(lookup.pending_elements())?,
+            _ => Vec::new(),
         };
-        Ok(Saved { keyed, broadcast, pending, watermark })
+        Ok(Saved { keyed, broadcast, pending, watermark: self.watermark() })
     }
 
     /// Comes before any cell. `pending` is that of all subtasks, and this one's share is charged to `credit`.
@@ -37,14 +36,17 @@ impl Operator {
             Kind::Process(process) => process.watermark = watermark,
             Kind::Aggregate(aggregate) => aggregate.windows.advance(watermark),
             Kind::Lookup(lookup) => {
-                let route = plan.inlets(self.runner.operator).map(|(_, inlet)| inlet.route).next();
-                let owner = |index: usize, hash: u32| match route {
-                    Some(Route::ByKey) => owners.subtask(hash),
-                    Some(Route::Single) => 0,
+                let mut inlets = plan.edges.iter().enumerate().filter_map(|(index, it)| Some((index, it.inlet()?)));
+                let (edge, inlet) =
+                    inlets.find(|(_, it)| it.operator == self.runner.operator).context("it has no input")?;
+                let owner = |index: usize, hash: u32| match inlet.route {
+                    Route::ByKey => owners.subtask(hash),
+                    Route::Single => 0,
                     _ => index % plan.parallelism,
                 };
                 let is_own = |index, hash| owner(index, hash) == self.subtask;
-                lookup.restored = Some(pending::restore(pending, &node.function.input, watermark, credit, is_own)?);
+                lookup.restored =
+                    Some(pending::restore(pending, (edge, &node.function.input), watermark, credit, is_own)?);
             }
         }
         Ok(())

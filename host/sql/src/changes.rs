@@ -80,8 +80,7 @@ impl<'a> Outgoing<'a> {
         let (bytes, changes, first_line) = (mem::take(&mut self.bytes), mem::take(&mut self.changes), self.sent + 1);
         self.sent += changes.len() as u64;
         let (encoding, place, remember) = (self.encoding.clone(), self.place.clone(), mem::take(&mut self.remember));
-        let chunk =
-            Chunk { bytes, encoding, place, first_line, changes, holds_watermark: false, progress: None, remember };
+        let chunk = Chunk { changes, remember, ..Chunk::new(bytes, encoding, place, first_line) };
         self.send(SourceEvent::Chunk(chunk)).await
     }
 

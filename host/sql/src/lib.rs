@@ -1,5 +1,6 @@
-//! Table sources and lookups for SQLite. This is the only crate that knows sqlx.
+//! Table sources and lookups for SQLite, and a server's catalog. This is the only crate that knows sqlx.
 
+pub mod catalog;
 mod changes;
 mod database;
 mod lookup;

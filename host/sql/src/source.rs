@@ -55,7 +55,7 @@ pub fn source(spec: SourceSpec, runtime: &Handle) -> Result<SourceInfo, BadSetti
         query: Some(query),
         has_changes: follows,
         paths,
-        open: Box::new(open),
+        open: Arc::new(open),
     })
 }
 

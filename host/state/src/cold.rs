@@ -26,7 +26,7 @@ pub struct Cold {
     used: usize,
     unsaved: usize,
     pub spills: u64,
-    /// Once the disk has failed, state is not to be trusted and the job must stop.
+    /// Once the disk or a conversion has failed, state is not to be trusted and the job must stop.
     pub fault: Option<anyhow::Error>,
 }
 
@@ -118,16 +118,8 @@ impl KeyedStore {
         self.forget_if_unused(id);
     }
 
-    /// Brings a key's state back, if it is on disk.
-    #[inline(always)]
-    pub(crate) fn thaw(&mut self, id: KeyId) {
-        if self.entry(id).is_cold {
-            self.fetch(id);
-        }
-    }
-
-    #[inline(never)]
-    fn fetch(&mut self, id: KeyId) {
+    /// Brings a key's state back from the disk.
+    pub(crate) fn fetch(&mut self, id: KeyId) {
         self.entry_mut(id).is_cold = false;
         let name = state_name(self.hash(id), self.key(id));
         let Some(cells) = self.cold.with_disk(|disk| disk.take(&name)) else { return };
@@ -135,7 +127,7 @@ impl KeyedStore {
         let mut expiry = NEVER;
         for cell in Cell::all(&cells).map_while(Result::ok) {
             expiry = expiry.min(cell.expiry);
-            self.edit(id, |entry, kinds, _| entry.load(cell, kinds));
+            self.load(id, cell);
         }
         if expiry != NEVER {
             self.cold.with_disk(|disk| disk.take(&expiry_name(expiry, &name)));

@@ -59,11 +59,14 @@ impl Collection {
                 let mut rest = &list.bytes[list.start..];
                 for (offset, size) in list.sizes.iter().enumerate() {
                     let (index, expiry) = (list.first + offset as u64, list.expiries.get(offset).unwrap_or(&NEVER));
-                    each(home.cell(&index.to_be_bytes(), rest.split_off(..*size as usize), *expiry));
+                    let value = rest.split_off(..*size as usize);
+                    each(Cell { form: list.form, ..home.cell(&index.to_be_bytes(), value, *expiry) });
                 }
             }
             Collection::Map(map) => {
-                map.entries.iter().for_each(|(key, (value, expiry))| each(home.cell(key, Some(value), *expiry)))
+                for (key, Stored { value, expiry, form }) in &map.entries {
+                    each(Cell { form: *form, ..home.cell(key, Some(value), *expiry) });
+                }
             }
         }
     }
@@ -74,11 +77,13 @@ impl Collection {
         match self {
             Collection::List(list) => {
                 if list.sizes.is_empty() {
-                    list.first = cell.item.try_into().map_or(0, u64::from_be_bytes);
+                    (list.first, list.form) = (cell.item.try_into().map_or(0, u64::from_be_bytes), cell.form);
                 }
                 list.push(value, cell.expiry);
             }
-            Collection::Map(map) => _ = map.replace(cell.item, Some((value.into(), cell.expiry))),
+            Collection::Map(map) => {
+                _ = map.replace(cell.item, Some(Stored { value: value.into(), expiry: cell.expiry, form: cell.form }))
+            }
         }
     }
 
@@ -101,6 +106,8 @@ pub struct List {
     sizes: VecDeque<u32>,
     /// Empty where there is no TTL.
     expiries: VecDeque<i64>,
+    /// That of all items.
+    pub form: u8,
 }
 
 impl List {
@@ -125,6 +132,17 @@ impl List {
         [&self.count().to_le_bytes(), &self.bytes[self.start..]].concat()
     }
 
+    pub fn items(&self) -> impl Iterator<Item = &[u8]> {
+        let mut rest = &self.bytes[self.start..];
+        self.sizes.iter().map_while(move |size| rest.split_off(..*size as usize))
+    }
+
+    /// Replaces all items by the same number in another form.
+    pub fn refill(&mut self, items: &[Vec<u8>], form: u8) {
+        (self.bytes, self.start, self.form) = (items.concat(), 0, form);
+        self.sizes = items.iter().map(|item| item.len() as u32).collect();
+    }
+
     fn expire(&mut self, now: i64, mut gone: impl FnMut(&[u8])) {
         while self.expiries.pop_front_if(|expiry| *expiry <= now).is_some() {
             gone(&self.first.to_be_bytes());
@@ -137,8 +155,12 @@ impl List {
     }
 }
 
-/// A map's value, with its expiry.
-pub type Stored = (Box<[u8]>, i64);
+/// A map's value. Each has its own form, so that a large table is not converted at once.
+pub struct Stored {
+    pub value: Box<[u8]>,
+    pub expiry: i64,
+    pub form: u8,
+}
 
 /// Ordered, so that listing it gives the same result on every subtask and in every run.
 #[derive(Default)]
@@ -153,21 +175,21 @@ impl Map {
         self.entries.len() as u32
     }
 
-    pub fn get(&self, key: &[u8]) -> Option<&[u8]> {
-        self.entries.get(key).map(|(value, _)| &**value)
+    pub fn get(&self, key: &[u8]) -> Option<&Stored> {
+        self.entries.get(key)
     }
 
     /// Sets or removes an entry, and returns what was there.
     pub fn replace(&mut self, key: &[u8], value: Option<Stored>) -> Option<Stored> {
-        let bytes = |stored: &Option<Stored>| stored.as_ref().map_or(0, |(value, _)| key.len() + value.len());
-        let (expiry, added) = (value.as_ref().map_or(NEVER, |(_, expiry)| *expiry), bytes(&value));
+        let bytes = |stored: &Option<Stored>| stored.as_ref().map_or(0, |stored| key.len() + stored.value.len());
+        let (expiry, added) = (value.as_ref().map_or(NEVER, |stored| stored.expiry), bytes(&value));
         let old = match value {
             Some(value) => self.entries.insert(key.into(), value),
             None => self.entries.remove(key),
         };
         self.bytes = self.bytes + added - bytes(&old);
-        if let Some((_, old_expiry)) = old.as_ref().filter(|(_, expiry)| *expiry != NEVER) {
-            self.expiries.remove(&(*old_expiry, key.into()));
+        if let Some(old) = old.as_ref().filter(|old| old.expiry != NEVER) {
+            self.expiries.remove(&(old.expiry, key.into()));
         }
         if expiry != NEVER {
             self.expiries.insert((expiry, key.into()));
@@ -175,14 +197,8 @@ impl Map {
         old
     }
 
-    pub fn to_row(&self) -> Vec<u8> {
-        let mut row = Vec::new();
-        row.put_u32(self.count());
-        for (key, (value, _)) in &self.entries {
-            row.extend_from_slice(key);
-            row.extend_from_slice(value);
-        }
-        row
+    pub fn iter(&self) -> impl Iterator<Item = (&[u8], &Stored)> {
+        self.entries.iter().map(|(key, stored)| (&**key, stored))
     }
 
     fn expire(&mut self, now: i64, mut gone: impl FnMut(&[u8])) {

@@ -1,43 +1,12 @@
 //! All that one key has in state.
 
 use penstock_core::cells::{Cell, Journal, NEVER};
-use penstock_core::function::{Holds, StateInfo};
 use penstock_row::wire::ABSENT;
 use penstock_row::{Reader, overwrite};
 use smallvec::SmallVec;
 
 use crate::collections::{Collection, Home, List, Map};
-
-/// How a function's states lie in an entry.
-pub struct Kinds {
-    /// Indexed as declared.
-    all: Vec<Kind>,
-    /// For each value state, its index among all.
-    pub values: Vec<u16>,
-    unset_values: Vec<u8>,
-}
-
-enum Kind {
-    /// With its index among the value states.
-    Value(u32),
-    List,
-    Map,
-}
-
-impl Kinds {
-    pub fn new(declared: &[StateInfo]) -> Kinds {
-        let mut values = Vec::new();
-        let all = (0..).zip(declared).map(|(index, state)| match state.holds {
-            Holds::Value(_) => {
-                values.push(index);
-                Kind::Value(values.len() as u32 - 1)
-            }
-            Holds::List(_) => Kind::List,
-            Holds::Map(..) | Holds::Broadcast(..) => Kind::Map,
-        });
-        Kinds { all: all.collect(), unset_values: ABSENT.to_le_bytes().repeat(values.len()), values }
-    }
-}
+use crate::kinds::{Kind, Kinds};
 
 /// One cache line, which holds a short key with its small values.
 #[derive(Default)]
@@ -50,7 +19,9 @@ pub struct Entry {
     /// How many timers and windows refer to the key.
     pub pins: u32,
     /// The slot that it had in the last batch that used it.
-    pub slot: u32,
+    pub slot: u16,
+    /// How its values are laid out.
+    pub generation: u16,
     /// Whether a checkpoint may hold values of it.
     pub is_saved: bool,
     /// Whether its state, if it has any, is on disk and not here.
@@ -91,8 +62,13 @@ impl Entry {
     #[inline]
     pub fn new(key: &[u8], hash: u32, kinds: &Kinds) -> Entry {
         Entry {
-            slot_bytes: joined(&[&(key.len() as u32).to_le_bytes(), key, &kinds.unset_values]),
+            slot_bytes: joined(&[
+                &(key.len() as u32).to_le_bytes(),
+                key,
+                &kinds.generation(kinds.current).unset_values,
+            ]),
             hash,
+            generation: kinds.current,
             ..Entry::default()
         }
     }
@@ -131,6 +107,11 @@ impl Entry {
         more.unwrap_or(0) + if self.slot_bytes.spilled() { self.slot_bytes.capacity() * 9 / 8 } else { 0 }
     }
 
+    pub fn value(&self, index: u32) -> Option<&[u8]> {
+        let mut rest = split(&self.slot_bytes).1;
+        (0..=index).map(|_| rest.optional_blob().ok().flatten()).last()?
+    }
+
     #[inline(always)]
     pub fn set_value(&mut self, index: u32, value: Option<&[u8]>, expiry: i64) {
         let mut rest = split(&self.slot_bytes).1;
@@ -160,7 +141,7 @@ impl Entry {
     pub fn collection(&mut self, state: u16, kinds: &Kinds) -> (&mut Collection, Home<'_>) {
         let collections = &mut self.more.get_or_insert_default().collections;
         let index = collections.iter().position(|(other, _)| *other == state).unwrap_or_else(|| {
-            let is_list = matches!(kinds.all.get(usize::from(state)), Some(Kind::List));
+            let is_list = kinds.of(state) == Kind::List;
             collections.reserve_exact(1);
             collections.push((
                 state,
@@ -190,10 +171,10 @@ impl Entry {
     pub fn values<'a>(&'a self, kinds: &'a Kinds) -> impl Iterator<Item = Cell<'a>> {
         let (key, mut rest) = split(&self.slot_bytes);
         let expiries = self.more.as_ref().map_or(&[][..], |more| &more.value_expiries);
-        (0..).zip(&kinds.values).map(move |(index, state)| {
+        (0..).zip(&kinds.generation(self.generation).values).map(move |(index, (state, form))| {
             let value = rest.optional_blob().ok().flatten();
             let expiry = value.and(expiries.iter().find(|it| it.0 == index)).map_or(NEVER, |(_, expiry)| *expiry);
-            Cell { expiry, ..Cell::new(self.hash, key, *state, value) }
+            Cell { expiry, form: *form, ..Cell::new(self.hash, key, *state, value) }
         })
     }
 
@@ -204,11 +185,26 @@ impl Entry {
         }
     }
 
+    /// Lays it out for the current generation. What has to be loaded again is written to `cells`.
+    pub fn renew(&mut self, kinds: &Kinds, cells: &mut Vec<u8>) {
+        self.values(kinds).filter(|cell| cell.value.is_some()).for_each(|cell| cell.write(cells));
+        let Entry { slot_bytes, generation, .. } = Entry::new(self.key(), self.hash, kinds);
+        (self.slot_bytes, self.generation) = (slot_bytes, generation);
+        let (Some(more), key) = (&mut self.more, split(&self.slot_bytes).0) else { return };
+        more.value_expiries.clear();
+        let has_woken =
+            |(state, held): &mut (u16, Collection)| matches!(held, Collection::Map(_)) && kinds.of(*state) != Kind::Map;
+        for (state, held) in more.collections.extract_if(.., has_woken) {
+            held.cells(Home { key: Some((key, self.hash)), state }, |cell| cell.write(cells));
+        }
+    }
+
+    /// The entry must be of the current generation, and a value or a list's item of the current form.
     #[inline]
     pub fn load(&mut self, cell: Cell<'_>, kinds: &Kinds) {
         self.is_saved = true;
-        match kinds.all.get(usize::from(cell.state)) {
-            Some(Kind::Value(index)) => self.set_value(*index, cell.value, cell.expiry),
+        match kinds.of(cell.state) {
+            Kind::Value(index) => self.set_value(index, cell.value, cell.expiry),
             _ => self.collection(cell.state, kinds).0.load(cell),
         }
     }

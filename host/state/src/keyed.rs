@@ -4,11 +4,12 @@ use std::hint::black_box;
 
 use hashbrown::HashTable;
 use penstock_core::cells::{Cell, Journal};
-use penstock_core::function::StateInfo;
 use penstock_row::is_same;
 
 use crate::cold::Cold;
-use crate::entry::{Entry, Kinds};
+use crate::converter::Converter;
+use crate::entry::Entry;
+use crate::kinds::Kinds;
 
 /// Stands for a key until that key has no state and no pins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,6 +31,7 @@ const KEY_BYTES: usize = size_of::<Entry>() + 20;
 pub struct KeyedStore {
     pub journal: Journal,
     pub(crate) kinds: Kinds,
+    pub(crate) converter: Converter,
     pub(crate) cold: Cold,
     /// A bit for each entry whose values are newer than the journal's.
     pub(crate) changed: Vec<u64>,
@@ -44,10 +46,11 @@ pub struct KeyedStore {
 }
 
 impl KeyedStore {
-    pub(crate) fn new(declared: &[StateInfo], journal: Journal, cold: Cold) -> KeyedStore {
+    pub(crate) fn new(converter: Converter, journal: Journal, cold: Cold) -> KeyedStore {
         KeyedStore {
             journal,
-            kinds: Kinds::new(declared),
+            kinds: Kinds::default(),
+            converter,
             cold,
             changed: Vec::new(),
             changed_bytes: 0,
@@ -60,16 +63,25 @@ impl KeyedStore {
     }
 
     /// About the memory that it uses.
-    pub(crate) fn bytes(&self) -> usize {
+    pub fn bytes(&self) -> usize {
         self.index.len() * KEY_BYTES + self.weight
     }
 
     /// For any change to an entry that may alter its weight.
     #[inline(always)]
     pub(crate) fn edit<T>(&mut self, id: KeyId, change: impl FnOnce(&mut Entry, &Kinds, &mut Journal) -> T) -> T {
+        self.edit_converting(id, |entry, kinds, journal, _| change(entry, kinds, journal))
+    }
+
+    #[inline(always)]
+    pub(crate) fn edit_converting<T>(
+        &mut self,
+        id: KeyId,
+        change: impl FnOnce(&mut Entry, &Kinds, &mut Journal, &mut Converter) -> T,
+    ) -> T {
         let entry = &mut self.pages[id.0 as usize / PAGE][id.0 as usize % PAGE];
         let before = entry.weight();
-        let result = change(entry, &self.kinds, &mut self.journal);
+        let result = change(entry, &self.kinds, &mut self.journal, &mut self.converter);
         self.weight = self.weight + entry.weight() - before;
         result
     }
@@ -211,7 +223,8 @@ impl KeyedStore {
     pub(crate) fn forget(&mut self, id: KeyId) {
         if self.entry(id).is_saved {
             self.edit(id, |entry, kinds, journal| {
-                kinds.values.iter().for_each(|state| journal.record(Cell::new(entry.hash, entry.key(), *state, None)));
+                let states = kinds.generation(entry.generation).values.iter();
+                states.for_each(|(state, _)| journal.record(Cell::new(entry.hash, entry.key(), *state, None)));
             });
         }
         self.remove(id);

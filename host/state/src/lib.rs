@@ -3,15 +3,23 @@
 mod access;
 mod cold;
 mod collections;
+mod converter;
 mod entry;
+mod evolution;
 mod keyed;
+mod kinds;
+mod reshape;
 mod saving;
 mod state;
 mod timers;
+mod waking;
 mod watermarks;
 mod windows;
 
+pub use converter::Converter;
+pub use evolution::{evolve, is_crowded};
 pub use keyed::{KeyId, KeyedStore};
+pub use reshape::{Reshape, same_shape};
 pub use state::State;
 pub use timers::{Timer, Timers};
 pub use watermarks::{LaneRole, Mark, Progress, Tracker};

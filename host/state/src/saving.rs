@@ -33,7 +33,7 @@ impl KeyedStore {
     }
 
     fn give(&mut self, id: KeyId, each: &mut impl FnMut(Cell<'_>)) {
-        self.thaw(id);
+        self.wake(id);
         self.entry(id).cells(&self.kinds, each);
         self.remove(id);
     }
@@ -51,8 +51,8 @@ impl State {
     #[inline]
     pub fn load(&mut self, cell: Cell<'_>) {
         let id = self.keys.intern(cell.key, cell.hash);
-        self.keys.thaw(id);
-        self.keys.edit(id, |entry, kinds, _| entry.load(cell, kinds));
+        self.keys.wake(id);
+        self.keys.load(id, cell);
         self.keys.entry_mut(id).is_recent = true;
         self.loaded_bytes += size_of::<Cell<'_>>() + cell.value.map_or(0, <[u8]>::len);
         if self.loaded_bytes > 1 << 20 {

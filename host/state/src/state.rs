@@ -7,11 +7,14 @@ use penstock_core::cells::{Journal, NEVER};
 use penstock_core::function::{Holds, StateInfo};
 use penstock_core::layout::Layout;
 use penstock_core::memory::StateMemory;
+use penstock_core::plan::OperatorNode;
+use penstock_core::schema::Schema;
 use penstock_row::{Malformed, Reader, Write};
 
 use crate::access::Written;
 use crate::cold::Cold;
 use crate::collections::{Collection, Map};
+use crate::converter::Converter;
 use crate::keyed::{KeyId, KeyedStore};
 
 /// All keys are swept within a TTL's time, in this many parts.
@@ -21,10 +24,8 @@ pub struct State {
     pub keys: KeyedStore,
     /// Sums up all writes to broadcast state, so that subtasks can be compared.
     pub broadcast_digest: u64,
-    pub(crate) declared: Vec<StateInfo>,
-    /// Indexed like `declared`: the layouts of a key and of a value.
-    pub(crate) layouts: Vec<[Layout; 2]>,
-    /// Indexed like `declared`. Only the entries of broadcast states are used.
+    pub(crate) declared: Vec<Declared>,
+    /// By stored state. Only the entries of broadcast states are used.
     pub(crate) broadcast: Vec<Collection>,
     pub(crate) broadcast_journal: Journal,
     pub(crate) broadcast_writable: bool,
@@ -33,11 +34,22 @@ pub struct State {
     pub(crate) written: Vec<Written>,
     /// Since memory was last looked at.
     pub(crate) loaded_bytes: usize,
-    /// The layout and TTL of each value state.
-    values: Vec<(Layout, Option<i64>)>,
+    /// The value states among `declared`.
+    values: Vec<Declared>,
     least_ttl: Option<i64>,
     sweep_position: usize,
     sweep_at: i64,
+}
+
+/// One of the function's states, and how it is stored.
+#[derive(Clone)]
+pub(crate) struct Declared {
+    pub info: StateInfo,
+    pub id: u16,
+    pub form: u8,
+    pub keeps_fields: bool,
+    /// Of a key, and of a value.
+    pub layouts: [Layout; 2],
 }
 
 pub(crate) fn expiry(now: i64, ttl_ms: Option<i64>) -> i64 {
@@ -47,35 +59,48 @@ pub(crate) fn expiry(now: i64, ttl_ms: Option<i64>) -> i64 {
 impl State {
     /// One subtask journals broadcast state for all.
     pub fn new(
-        declared: &[StateInfo],
+        operator: &OperatorNode,
+        schema: &Schema,
         memory: &Arc<StateMemory>,
         journal: Journal,
         broadcast_journal: Journal,
     ) -> State {
-        let values = declared.iter().filter_map(|state| match &state.holds {
-            Holds::Value(ty) => Some((Layout::new([ty]), state.ttl_ms)),
-            _ => None,
-        });
-        let layouts =
-            declared.iter().map(|it| it.holds.types()).map(|(key, value)| [Layout::new(key), Layout::new([value])]);
-        memory.holders.fetch_add(declared.iter().any(StateInfo::is_keyed).into(), Relaxed);
-        State {
-            keys: KeyedStore::new(declared, journal, Cold::new(memory.clone())),
+        memory.holders.fetch_add(operator.function.states.iter().any(StateInfo::is_keyed).into(), Relaxed);
+        let mut state = State {
+            keys: KeyedStore::new(Converter::new(schema, operator), journal, Cold::new(memory.clone())),
             broadcast_digest: 0,
-            declared: declared.to_vec(),
-            layouts: layouts.collect(),
-            broadcast: declared.iter().map(|_| Collection::Map(Map::default())).collect(),
+            declared: Vec::new(),
+            broadcast: Vec::new(),
             broadcast_journal,
             broadcast_writable: false,
             now: 0,
             slots: Vec::new(),
             written: Vec::new(),
             loaded_bytes: 0,
-            values: values.collect(),
-            least_ttl: declared.iter().filter_map(|state| state.ttl_ms).min(),
+            values: Vec::new(),
+            least_ttl: None,
             sweep_position: 0,
             sweep_at: 0,
-        }
+        };
+        state.adopt(operator, schema);
+        state
+    }
+
+    /// Hands the state to a version of the function, in a time that does not depend on its size. The journals must
+    /// have been taken.
+    pub fn adopt(&mut self, operator: &OperatorNode, schema: &Schema) {
+        let declare = |info: &StateInfo| {
+            let id = schema.active(&info.name).expect("a schema has all states of its function");
+            let (stored, (key, value)) = (&schema.states[usize::from(id)], info.holds.types());
+            let layouts = [Layout::new(key), Layout::new([value])];
+            Declared { info: info.clone(), id, form: stored.form, keeps_fields: stored.keeps_fields, layouts }
+        };
+        self.declared = operator.function.states.iter().map(declare).collect();
+        self.values = self.declared.iter().filter(|it| matches!(it.info.holds, Holds::Value(_))).cloned().collect();
+        self.broadcast.resize_with(schema.states.len(), || Collection::Map(Map::default()));
+        self.least_ttl = schema.states.iter().filter_map(|state| state.ttl_ms).min();
+        self.keys.kinds.adopt(&operator.function.states, schema);
+        self.keys.converter = Converter::new(schema, operator);
     }
 
     pub fn begin(&mut self, now: i64, broadcast_writable: bool) {
@@ -87,27 +112,32 @@ impl State {
     pub fn slot(&mut self, id: KeyId, slots: &mut Vec<u8>) -> u32 {
         let slot = self.keys.entry(id).slot;
         if self.slots.get(slot as usize) == Some(&id) {
-            return slot;
+            return slot.into();
         }
-        self.keys.thaw(id);
+        self.keys.wake(id);
         if self.least_ttl.is_some() {
             self.expire(id);
         }
         let entry = self.keys.entry_mut(id);
-        (entry.slot, entry.is_recent) = (self.slots.len() as u32, true);
+        (entry.slot, entry.is_recent) = (self.slots.len() as u16, true);
         self.slots.push(id);
         slots.put_bytes(entry.slot_bytes());
-        entry.slot
+        entry.slot.into()
     }
 
     /// Checks a guest's writes to value states, and applies them if all are sound. The call cannot be undone after.
     pub fn write_values(&mut self, writes: &[u8]) -> Result<(), Malformed> {
         self.each_write(writes, |state, _, index, value| {
-            value.map_or(Ok(()), |value| state.values[index as usize].0.check_whole(value))
+            value.map_or(Ok(()), |value| state.values[index as usize].layouts[1].check_whole(value))
         })?;
         self.each_write(writes, |state, id, index, value| {
-            let expiry = expiry(state.now, state.values[index as usize].1);
-            state.keys.edit(id, |entry, _, _| entry.set_value(index, value, expiry));
+            let declared = &state.values[index as usize];
+            let expiry = expiry(state.now, declared.info.ttl_ms);
+            let with_kept = value.filter(|_| declared.keeps_fields).and_then(|row| {
+                let (_, kept) = state.keys.converter.split(declared.id, state.keys.entry(id).value(index)?);
+                Some([row, kept].concat())
+            });
+            state.keys.edit(id, |entry, _, _| entry.set_value(index, with_kept.as_deref().or(value), expiry));
             state.keys.mark_changed(id);
             Ok(())
         })
@@ -185,7 +215,7 @@ impl State {
         loop {
             let expired = self.keys.recall_expired(self.now, AT_ONCE);
             for id in &expired {
-                self.keys.thaw(*id);
+                self.keys.wake(*id);
                 self.expire(*id);
                 self.keys.forget_if_unused(*id);
             }

@@ -178,7 +178,7 @@ impl Windows {
     /// Frees the accumulators of windows that have gone. Call it once all planned steps have run.
     pub fn free_retired(&mut self, keys: &mut KeyedStore) {
         for id in self.retired.drain(..) {
-            keys.thaw(id);
+            keys.wake(id);
             keys.edit(id, |entry, _, journal| journal.record(Cell::new(entry.hash, entry.key(), WINDOW, None)));
             keys.forget(id);
         }

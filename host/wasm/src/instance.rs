@@ -1,10 +1,12 @@
 //! A compiled component, and its instances.
 
 use std::mem;
+use std::sync::Arc;
 
 use anyhow::anyhow;
+use parking_lot::Mutex;
 use penstock_core::function::{
-    Call, Component, Effects, FunctionInfo, Instance, Launch, Level, Limits, TimerChange, Trap,
+    Call, Component, Effects, FunctionInfo, Instance, Launch, Level, Limits, StateAccess, TimerChange, Trap,
 };
 use wasmtime::Store;
 
@@ -46,7 +48,6 @@ impl Component for Compiled {
         let mut running = Running::new(&self.linked, launch.limits)?;
         let subtask = types::Subtask { index: launch.subtask as u32, count: launch.subtasks as u32 };
         running.call(|exports, store| exports.call_open(store, launch.function, launch.params, subtask))??;
-        running.store.data_mut().state = launch.state;
         Ok(Box::new(running))
     }
 }
@@ -68,6 +69,10 @@ impl Running {
 }
 
 impl Instance for Running {
+    fn attach(&mut self, state: Arc<Mutex<dyn StateAccess>>) {
+        self.store.data_mut().state = Some(state);
+    }
+
     fn process(&mut self, call: &mut Call) -> Result<Effects, Trap> {
         let (slots, events) = (mem::take(&mut call.slots), mem::take(&mut call.events));
         let batch = types::Batch { now: call.now, input_ended: call.input_ended, slots, events };

@@ -8,7 +8,7 @@ use std::{env, fs, thread};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use penstock_core::function::Component;
 use penstock_core::limits::COMPONENT_BYTES;
-use penstock_core::text::size;
+use penstock_core::text::{quoted_list, size};
 use sha2::{Digest, Sha256};
 use wasmtime::component::Linker;
 use wasmtime::{Cache, CacheConfig, Config, Engine, ProfilingStrategy};
@@ -51,22 +51,34 @@ impl Runtime {
         self.compile(&bytes).with_context(|| format!("cannot load {}", path.display()))
     }
 
-    fn compile(&self, bytes: &[u8]) -> Result<Arc<dyn Component>> {
+    pub fn compile(&self, bytes: &[u8]) -> Result<Arc<dyn Component>> {
         ensure!(bytes.len() as u64 <= COMPONENT_BYTES, "it is over the limit of {}", size(COMPONENT_BYTES as usize));
         match bytes {
             [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => {
                 bail!("it is a core module, where a component is needed; `penstock build` makes one")
             }
             [0, b'a', b's', b'm', ..] => {}
-            _ => bail!("it is not WebAssembly"),
+            [] => bail!("it is empty, where a WebAssembly component is needed"),
+            _ => bail!(
+                "it is not WebAssembly: expected the bytes `\\0asm`, found `{}`",
+                bytes[..bytes.len().min(16)].escape_ascii()
+            ),
         }
-        let component = wasmtime::component::Component::new(self.linker.engine(), bytes)?;
+        let component = wasmtime::component::Component::new(self.linker.engine(), bytes);
+        let component = component.map_err(|error| anyhow!("it is not a valid component: {error:#}"))?;
         let linked = self.linker.instantiate_pre(&component);
         let linked =
-            linked.map_err(|error| anyhow!("it imports something that the sandbox does not offer: {error:#}"))?;
+            linked.map_err(|error| anyhow!("it imports something that the sandbox does not offer: {error:#}; expected only `penstock:function@0.1.0`, and WASI 0.2 without HTTP"))?;
         let typed = FunctionsPre::new(linked);
-        let typed =
-            typed.map_err(|error| anyhow!("it is not of the world `penstock:function/functions`: {error:#}"))?;
+        let typed = typed.map_err(|error| {
+            let (ty, engine) = (component.component_type(), self.linker.engine());
+            let found = quoted_list(ty.exports(engine).map(|(name, _)| name));
+            anyhow!(
+                "it is not of the world `penstock:function/functions`: expected the exports `describe`, `open`, \
+                 `process` and `migrate`, found {} ({error:#})",
+                if found.is_empty() { "none" } else { &found }
+            )
+        })?;
         Ok(Arc::new(Compiled::new(typed, format!("sha256:{:x}", Sha256::digest(bytes)))?))
     }
 }

@@ -1,0 +1,15 @@
+//! The HTTP API, and its description. This is the only crate that knows axum.
+
+mod auth;
+mod body;
+mod components;
+mod data;
+mod jobs;
+mod listen;
+mod metrics;
+mod operators;
+mod problem;
+mod routes;
+mod tokens;
+
+pub use listen::{Tls, listen};

@@ -1,0 +1,39 @@
+//! Takes connections.
+
+use std::net::TcpListener;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use axum_server::accept::NoDelayAcceptor;
+use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
+use hyper_util::rt::TokioTimer;
+use penstock_server::Server;
+
+use crate::routes::router;
+
+const HEADER_PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Tls(RustlsConfig);
+
+impl Tls {
+    /// Both files are PEM.
+    pub async fn load(certificates: &Path, key: &Path) -> Result<Tls> {
+        let failed = || format!("cannot use {} and {} for TLS", certificates.display(), key.display());
+        RustlsConfig::from_pem_file(certificates, key).await.map(Tls).with_context(failed)
+    }
+}
+
+/// Returns only if it fails.
+pub async fn listen(listener: TcpListener, tls: Option<Tls>, server: Arc<Server>) -> Result<()> {
+    listener.set_nonblocking(true)?;
+    let (mut http, service) = (axum_server::from_tcp(listener)?, router(server).into_make_service());
+    http.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(HEADER_PATIENCE);
+    Ok(match tls {
+        Some(Tls(config)) => {
+            http.acceptor(RustlsAcceptor::new(config).acceptor(NoDelayAcceptor::new())).serve(service).await
+        }
+        None => http.acceptor(NoDelayAcceptor::new()).serve(service).await,
+    }?)
+}

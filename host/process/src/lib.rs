@@ -1,0 +1,12 @@
+//! The process of one job: its connectors and components, and its end of the line to a server.
+
+mod host;
+mod inbox;
+mod reports;
+mod resources;
+mod served;
+mod session;
+
+pub use host::{Host, machine_memory};
+pub use resources::Resources;
+pub use served::serve_order;

@@ -1,0 +1,10 @@
+//! What Penstock's server, its jobs' processes and its clients say to each other.
+
+mod fault;
+pub mod line;
+pub mod messages;
+pub mod requests;
+pub mod stats;
+pub mod views;
+
+pub use fault::{Fault, Kind, Outcome};

@@ -1,0 +1,147 @@
+//! What all parts of a server share: its settings, its folder and its catalog.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::Write;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use penstock_core::connector::resolved;
+use penstock_core::fence::Fence;
+use penstock_core::secrets::Secrets;
+use penstock_core::text::excerpt;
+use penstock_protocol::{Kind, Outcome};
+use penstock_sql::catalog::Catalog;
+use rustix::io::{FdFlags, fcntl_setfd};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+pub struct Settings {
+    pub data_dir: PathBuf,
+    /// Where jobs' checkpoints go, if not into `data_dir`.
+    pub state_dir: Option<String>,
+    pub files: Option<PathBuf>,
+    /// Files outside `data_dir` that no job may reach, such as keys.
+    pub private: Vec<PathBuf>,
+    pub secrets: Secrets,
+    pub admin_token: Option<String>,
+    pub max_jobs: usize,
+    /// For each process.
+    pub job_memory: u64,
+    pub compile_time: Duration,
+    /// Gets the lines for whoever runs the server.
+    pub tell: Box<dyn Fn(&str) + Send + Sync>,
+}
+
+pub(crate) struct Base {
+    pub settings: Settings,
+    pub catalog: Catalog,
+    pub fence: Fence,
+    lock: File,
+    _processes_lock: File,
+}
+
+pub fn check_name(what: &str, name: &str) -> Outcome<()> {
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+    if is_plain && (1..=100).contains(&name.len()) {
+        return Ok(());
+    }
+    let name = excerpt(name.as_bytes());
+    Err(Kind::Invalid
+        .because(format!("`{name}` cannot name a {what}: use 1 to 100 ASCII letters, digits, `_` and `-`")))
+}
+
+pub(crate) fn sha256(bytes: &[u8]) -> String {
+    format!("{:x}", Sha256::digest(bytes))
+}
+
+/// In hexadecimal, and fit for a secret.
+pub(crate) fn random(digits: usize) -> Result<String> {
+    let mut seed = [0; 32];
+    getrandom::fill(&mut seed).map_err(|error| anyhow::anyhow!("the system gives no random numbers: {error}"))?;
+    Ok(sha256(&seed)[..digits].to_owned())
+}
+
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}
+
+/// Runs to its end even if whoever asked goes away.
+pub(crate) async fn detached<T: Send + 'static>(work: impl Future<Output = Outcome<T>> + Send + 'static) -> Outcome<T> {
+    tokio::spawn(work)
+        .await
+        .unwrap_or_else(|_| Err(Kind::Failed.because("a task panicked, which is a fault in Penstock")))
+}
+
+async fn lock(path: &Path, patience: Duration) -> Result<Option<File>> {
+    const PAUSE: Duration = Duration::from_millis(10);
+    let file = File::options().append(true).create(true).open(path)?;
+    for _ in 0..patience.div_duration_f64(PAUSE) as u32 {
+        if file.try_lock().is_ok() {
+            return Ok(Some(file));
+        }
+        tokio::time::sleep(PAUSE).await;
+    }
+    Ok(None)
+}
+
+impl Base {
+    pub async fn open(mut settings: Settings) -> Result<Base> {
+        settings.data_dir = resolved(&settings.data_dir);
+        let folder = &settings.data_dir;
+        let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
+        made.and_then(|()| fs::create_dir_all(folder.join("components")))
+            .with_context(|| format!("cannot keep data in {} (`--data-dir`)", folder.display()))?;
+        let Some(own) = lock(&folder.join("lock"), Duration::from_secs(1)).await? else {
+            bail!("another server is using {}", folder.display());
+        };
+        // Every process inherits this one, so it is free only once those of the last server have all gone.
+        let Some(inherited) = lock(&folder.join("processes.lock"), Duration::from_secs(30)).await? else {
+            bail!("processes of an earlier server are still using {}", folder.display());
+        };
+        fcntl_setfd(&inherited, FdFlags::empty())?;
+        let root = settings.files.as_ref().map(|files| {
+            files.canonicalize().with_context(|| format!("cannot give jobs {} (`--files`)", files.display()))
+        });
+        let state = settings.state_dir.as_ref().map(|url| PathBuf::from(url.trim_start_matches("file://")));
+        let private = settings.private.iter().chain([folder]).chain(&state).map(|path| resolved(path)).collect();
+        let fence = Fence { root: root.transpose()?, private };
+        let catalog = Catalog::open(&folder.join("catalog.db")).await?;
+        fs::set_permissions(folder.join("catalog.db"), std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+        Ok(Base { settings, catalog, fence, lock: own, _processes_lock: inherited })
+    }
+
+    /// A local client looks for its port here before it sends the token.
+    pub fn note_port(&self, port: u16) -> Result<()> {
+        self.lock.set_len(0)?;
+        Ok(write!(&self.lock, "{port}")?)
+    }
+
+    pub fn component_path(&self, digest: &str) -> PathBuf {
+        self.settings.data_dir.join("components").join(format!("{}.wasm", digest.trim_start_matches("sha256:")))
+    }
+
+    pub fn state_dir(&self, job: &str, id: &str) -> String {
+        let own = || self.settings.data_dir.join("jobs").display().to_string();
+        format!("{}/{job}-{id}", self.settings.state_dir.clone().unwrap_or_else(own).trim_end_matches('/'))
+    }
+
+    pub fn mask(&self, text: &str) -> String {
+        self.settings.secrets.mask(text)
+    }
+
+    /// A function that is given a secret may emit or store it.
+    pub fn mask_json(&self, value: &mut Value) {
+        match value {
+            _ if self.settings.secrets.0.is_empty() => {}
+            Value::String(text) => *text = self.mask(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_json(item)),
+            Value::Object(entries) => {
+                entries.values_mut().for_each(|entry| self.mask_json(entry));
+                *entries = std::mem::take(entries).into_iter().map(|(key, entry)| (self.mask(&key), entry)).collect();
+            }
+            _ => {}
+        }
+    }
+}
