@@ -1,8 +1,10 @@
+import shutil
 import subprocess
 
 import pytest
 
 from harness import PENSTOCK, ROOT, Job
+from serving import Server
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -17,3 +19,19 @@ def job(tmp_path):
     yield job
     for running in job.started:
         running.kill()
+
+
+@pytest.fixture(scope="session")
+def stocked(tmp_path_factory):
+    """The data of a server that has the test functions. Copying it spares each test their compiling."""
+    server = Server(Job(tmp_path_factory.mktemp("stocked"))).start()
+    server.upload("test-functions")
+    server.stop()
+    return server.data
+
+
+@pytest.fixture
+def server(job, stocked):
+    server = Server(job)
+    shutil.copytree(stocked, server.data)
+    return server.start()

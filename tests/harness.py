@@ -18,7 +18,7 @@ ROOT = Path(__file__).resolve().parent.parent
 PENSTOCK = ROOT / "target/release/penstock"
 COMPONENTS = ROOT / "target/components"
 # How long a test waits for what must happen. It bounds a hang, and says nothing of speed.
-PATIENCE = 120
+PATIENCE = int(os.environ.get("PENSTOCK_TEST_PATIENCE", 120))
 
 STATE = ("--state-dir=state", "--checkpoint-every=20ms")
 
@@ -141,6 +141,7 @@ class Job:
 
     def __init__(self, folder):
         self.folder, self.nodes, self.last, self.started, self.env = folder, {}, None, [], dict(os.environ)
+        self.env["XDG_STATE_HOME"] = str(folder / ".state")
         (folder / "functions.wasm").symlink_to(COMPONENTS / "test-functions.wasm")
 
     def write(self, name, content):
@@ -193,15 +194,18 @@ class Job:
     def sink(self, name="out", **keys):
         return self._add("sink", name, {"input": self.last, "url": "-", **keys})
 
+    def text(self, sink="-"):
+        if "out" not in self.nodes:
+            self.sink(url=sink)
+        tables = (
+            f"[{kind}.{name}]\n" + "".join(f"{key} = {toml(value)}\n" for key, value in keys.items())
+            for name, (kind, keys) in self.nodes.items()
+        )
+        return "\n".join(tables)
+
     def _command(self, arguments, parallelism):
         if self.nodes:
-            if "out" not in self.nodes:
-                self.sink()
-            tables = (
-                f"[{kind}.{name}]\n" + "".join(f"{key} = {toml(value)}\n" for key, value in keys.items())
-                for name, (kind, keys) in self.nodes.items()
-            )
-            self.write("job.toml", "\n".join(tables))
+            self.write("job.toml", self.text())
         return [PENSTOCK, *map(str, arguments), *([f"--parallelism={parallelism}"] if parallelism else [])]
 
     def call(self, *arguments, p=None, stdin="", status=0):

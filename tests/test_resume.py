@@ -185,7 +185,7 @@ def test_a_damaged_checkpoint_is_a_clear_error(job, pattern, damage):
 
 def test_a_newer_format_is_refused(job):
     counting(job, []).run(*STATE)
-    job.write("state/checkpoint", job.read("state/checkpoint").replace("checkpoint 1", "checkpoint 2", 1))
+    job.write("state/checkpoint", job.read("state/checkpoint").replace("checkpoint 2", "checkpoint 99", 1))
     assert "written by a newer Penstock" in job.failure(*STATE)
 
 

@@ -9,6 +9,7 @@ from statistics import median
 
 import runs
 import state
+import swap
 from inputs import Inputs
 
 # Each with its number of keys, where that is not the workload's default.
@@ -38,13 +39,13 @@ def short_run(name: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", action="append", choices=[*WORKLOADS, "state"], help="run this part alone")
+    parser.add_argument("--only", action="append", choices=[*WORKLOADS, "state", "server"], help="run this part alone")
     parser.add_argument("--records", type=int, default=20_000_000)
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
-    parts = args.only or [*WORKLOADS, "state"]
+    parts = args.only or [*WORKLOADS, "state", "server"]
     inputs = {name: Inputs(name, args.records, keys) for name, keys in WORKLOADS.items()}
-    compared = [inputs[name] for name in parts if name != "state"]
+    compared = [inputs[name] for name in parts if name in WORKLOADS]
     stateful = [inputs["sensor-config"], inputs["even-keys"]] if "state" in parts else []
     with ProcessPoolExecutor() as pool:
         list(pool.map(Inputs.prepare, {*compared, *stateful}))
@@ -55,6 +56,8 @@ def main() -> None:
         short = short_run(workload.name)
         print(beside_flink(workload, args.rounds) + short, flush=True)
     for line in state.report(stateful[0], stateful[1], 2 * args.rounds + 1) if stateful else []:
+        print(line, flush=True)
+    for line in swap.report() if "server" in parts else []:
         print(line, flush=True)
     shutil.rmtree(runs.OUT)
 

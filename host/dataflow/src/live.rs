@@ -51,6 +51,10 @@ fn frame(plan: &Plan) -> impl PartialEq {
 }
 
 impl Live {
+    pub fn job(&self) -> Arc<JobContext> {
+ self.job.lock().clone()
+ }
+
     /// Has the job cut and commit. Returns what `then` does.
     pub fn command<T: Send + 'static>(
         &self,
@@ -67,7 +71,7 @@ impl Live {
 
     /// The job under `plan`, if it can take over from the one that runs.
     pub fn successor(&self, plan: Plan, may_drop: &[String]) -> Result<JobContext> {
-        let (job, checkpoints) = (self.job.lock().clone(), self.checkpoints.as_ref().context("it has no checkpoints")?);
+        let (job, checkpoints) = (self.job(), self.checkpoints.as_ref().context("it has no checkpoints")?);
         let schemas = checkpoints.check_swap(&plan, may_drop)?;
         if frame(&plan) != frame(&job.plan) {
             bail!(Obstacle::NeedsRestart("records would take another way through the job".to_owned()));
@@ -83,7 +87,7 @@ impl Live {
     }
 
     pub fn prepare(&self, plan: Plan, leave: &Leave) -> Result<Arc<Swap>> {
-        let (running, job) = (self.job.lock().plan.clone(), Arc::new(self.successor(plan, &leave.drop_state)?));
+        let (running, job) = (self.job().plan.clone(), Arc::new(self.successor(plan, &leave.drop_state)?));
         if let (Err(cause), false) = (job.specimens.check(&job.plan), leave.force) {
             bail!(Misfit(format!("{cause}\n  if no more like it will come, pass `--force`")));
         }

@@ -74,7 +74,7 @@ fn compare(mut twins: Twins, fork: &Fork, copies: &Receiver<Copied>, report: &Mu
 
 impl Shadow {
     pub(crate) fn start(live: &Live, plan: Plan, operator: usize, share: Option<f64>) -> Result<Shadow> {
-        let (job, candidate) = (live.job.lock().clone(), live.successor(plan, &[])?);
+        let (job, candidate) = (live.job(), live.successor(plan, &[])?);
         let groups = share.map_or(KEY_GROUPS, |share| (share * KEY_GROUPS as f64).ceil() as usize);
         let (fork, copies) = Fork::new(operator, job.plan.operators[operator].key.is_some(), groups.max(1));
         let shadow = Shadow { fork: fork.clone(), report: Arc::default() };

@@ -50,10 +50,10 @@ fn compile(host: &Host, bytes: &[u8]) -> Outcome<Value> {
 async fn listen(mut ear: Ear, mouth: Mouth, session: Option<Arc<Session>>) {
     while let Some(((message, bytes), session)) = ear.hear().await.ok().flatten().zip(session.clone()) {
         match message {
-            // Requests block, and some run guests.
+            // Requests block, and some run guests, which must stay off the threads that run tasks.
             ToProcess::Ask(id, request) => {
                 let mouth = mouth.clone();
-                thread::spawn(move || mouth.say(&FromProcess::Answer(id, session.answer(request))));
+                tokio::task::spawn_blocking(move || mouth.say(&FromProcess::Answer(id, session.answer(request))));
             }
             ToProcess::Watch(streams) => session.watch(streams),
             ToProcess::Lines { source, asked_for, first_line } => {

@@ -22,16 +22,21 @@ fn typed<T: DeserializeOwned>(value: Value) -> Outcome<T> {
 }
 
 impl Job {
+    /// Has a running job take a checkpoint, with the lines that have been acknowledged.
+    pub(crate) async fn commit(&self) {
+        if let Some(process) = self.running_process() {
+            self.catch_up().await;
+            _ = tokio::time::timeout(COMMIT_PATIENCE, process.ask::<()>(Request::Commit)).await;
+        }
+    }
+
     /// Reads the checkpoint, after having a running job make one. So all that is shown is committed, and none of the
     /// reading is the job's work.
     async fn read_latest<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Place) -> Result<T> + Send + 'static,
     ) -> Outcome<T> {
-        if let Some(process) = self.running_process() {
-            self.catch_up().await;
-            _ = tokio::time::timeout(COMMIT_PATIENCE, process.ask::<()>(Request::Commit)).await;
-        }
+        self.commit().await;
         let place = self.place.clone();
         Ok(blocking(move || read(&place)).await?)
     }

@@ -92,7 +92,9 @@ impl Job {
 
     /// Takes a last checkpoint. Returns whether the input had ended.
     pub(crate) async fn halt(&self) -> bool {
-        self.catch_up().await;
+        if self.revision().is_ok_and(|revision| !revision.planned.ingest.is_empty()) {
+ self.commit().await;
+ }
         let Some(process) = self.shown.lock().process.clone() else { return false };
         process.mouth.say(&ToProcess::Stop);
         let outcome = process.ended_within(STOP_PATIENCE).await;

@@ -7,6 +7,7 @@ mod flink_style;
 mod lookups;
 mod scripted;
 mod state;
+mod swapping;
 mod time;
 mod transforms;
 
@@ -37,6 +38,10 @@ penstock_sdk::export!(
     state::NumberPairs,
     state::Remember,
     state::Join,
+    swapping::LedgerNarrow,
+    swapping::LedgerWide,
+    swapping::Visitor,
+    swapping::Sloppy,
     time::Alarm,
     time::Buffer,
     time::Collect,
