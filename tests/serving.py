@@ -27,7 +27,9 @@ class Server:
         self.options = options or self.options
         command = ["serve", f"--listen=127.0.0.1:{self.port}", "--data-dir", self.data, *self.files, *self.options]
         with self.log.open("w") as log, (self.job.folder / ".stdout").open("a") as out:
-            self.process = subprocess.Popen([PENSTOCK, *command], cwd=self.job.folder, env=self.job.env, stdout=out, stderr=log)
+            self.process = subprocess.Popen(
+                [PENSTOCK, *command], cwd=self.job.folder, env=self.job.env, stdout=out, stderr=log
+            )
         eventually(lambda: "listening on" in self.said or self.process.poll() is not None)
         assert self.process.poll() is None, self.said
         self.job.env["PENSTOCK_URL"], port = re.search(r"listening on (.*:(\d+))", self.said).groups()
@@ -73,9 +75,9 @@ class Server:
     def upload(self, name, file=None):
         return self.call("PUT", f"/v1/components/{name}", (COMPONENTS / f"{file or name}.wasm").read_bytes())
 
-    def put(self, query="", name="j", top="", p=3, **options):
+    def put(self, query="", name="j", top="", every="20ms", **options):
         text = self.job.text("out/").replace('"functions.wasm"', '"test-functions"')
-        text = f'parallelism = {p}\ncheckpoint_every = "20ms"\n{top}\n{text}'
+        text = f'parallelism = 3\ncheckpoint_every = "{every}"\n{top}\n{text}'
         return self.call("PUT", f"/v1/jobs/{name}{query}", text, **options)
 
     def send(self, records, source="in", **options):

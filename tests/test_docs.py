@@ -6,30 +6,55 @@ import subprocess
 
 import pytest
 
-from harness import PENSTOCK, ROOT
+from harness import PENSTOCK, ROOT, Running
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")]
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
-def run_session(job, session):
-    env = job.env | {"PATH": f"{PENSTOCK.parent}:{job.env['PATH']}", "CARGO_TARGET_DIR": str(ROOT / "target")}
-    for command, shown in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", session, re.M):
-        folder = ROOT if command.startswith("make ") else job.folder
-        env |= {"MAKEFLAGS": "--no-print-directory"}
-        done = subprocess.run(command, shell=True, cwd=folder, env=env, capture_output=True, text=True)
+class Shell:
+    """A command that ends in `&` starts a server, on a free port in place of 7070. Shell functions last for the page."""
+
+    def __init__(self, job):
+        self.job, self.functions, self.address = job, "", "127.0.0.1:7070"
+        self.env = job.env | {"PATH": f"{PENSTOCK.parent}:{job.env['PATH']}", "CARGO_TARGET_DIR": str(ROOT / "target")}
+        self.env |= {"MAKEFLAGS": "--no-print-directory"}
+
+    def serve(self, command):
+        command = command.replace("penstock serve", "exec penstock serve --listen=127.0.0.1:0")
+        self.job.started.append(server := Running(["bash", "-c", command], self.job.folder, True, self.env))
+        server.says("listening on")
+        self.address = re.search("listening on http://(.*)", server.said)[1]
+        self.env["PENSTOCK_URL"] = f"http://{self.address}"
+
+    def run(self, command, shown):
+        folder = ROOT if command.startswith("make ") else self.job.folder
+        script = (self.functions + command).replace("127.0.0.1:7070", self.address)
+        done = subprocess.run(["bash", "-c", script], cwd=folder, env=self.env, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
-        assert re.fullmatch(".*".join(map(re.escape, shown.split("..."))), done.stdout, re.S), done.stdout
+        pattern = ".*".join(map(re.escape, shown.removesuffix("\n").split("...")))
+        assert re.fullmatch(pattern, done.stdout.removesuffix("\n"), re.S), done.stdout
+
+    def session(self, session):
+        for command, shown in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", session, re.M):
+            if command.endswith("&"):
+                self.serve(command[:-1])
+            elif re.match(r"\w+\(\) ", command):
+                self.functions += f"{command}\n"
+            else:
+                self.run(command, shown)
 
 
 @pages
 def test_code_and_commands(job, page):
     (job.folder / "penstock").symlink_to(ROOT)
-    (job.folder / "examples").symlink_to(ROOT / "examples")
+    for name in ("examples", "target"):
+        (job.folder / name).symlink_to(ROOT / name)
+    shell = Shell(job)
     for label, code in re.findall(r"^```(.*?)\n(.*?)^```$", page.read_text(), re.M | re.S):
         match label.split()[-1].split("="):
             case ["console"]:
-                run_session(job, code)
+                shell.session(code)
             case ["file", name]:
                 file = job.write(name, code)
                 if file.name == "Cargo.toml":

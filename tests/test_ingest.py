@@ -129,7 +129,9 @@ def test_metrics(server):
     server.swap(operator="greet", params={"greeting": "ho"})
     metrics, own = server.metrics(), 'job_name="j",operator="op"'
     total = lambda name: sum(value for key, value in metrics.items() if key.startswith(f"penstock_{name}"))  # noqa: E731
-    assert total("source_records_total") == total(f"subtask_records_total{{{own}") == total("sink_records_total") == 5001
+    assert (
+        total("source_records_total") == total(f"subtask_records_total{{{own}") == total("sink_records_total") == 5001
+    )
     assert metrics['penstock_guest_counter_total{job_name="j",operator="greet",counter="greeted"}'] == 5001
     assert (metrics[f"penstock_watermark_seconds{{{own}}}"], total("source_lag"), total("state_keys")) == (4.999, 0, 1)
     assert total("hot_key_share") > 0.9 and any(r'key="\"h\\\"\\not\""' in key for key in metrics)
@@ -150,7 +152,9 @@ def test_the_commands_print_json(server):
     assert tap.stdout.read() == b'"\\u001b[2J a!!"\n'
     assert command("shadow", "j", "op", "functions.wasm")["component"] == "functions@1"
     assert command("shadow", "j", "op", "--discard")["ended"] == "it was discarded"
-    assert command("rollback", "j")["revision"] == command("status", "j")["revision"] == len(command("history", "j")) == 3
+    assert (
+        command("rollback", "j")["revision"] == command("status", "j")["revision"] == len(command("history", "j")) == 3
+    )
     assert command("logs", "j")["message"].startswith("revision 3 (rollback)")
     assert [command(verb, "j")["state"] for verb in ("pause", "resume", "stop")] == ["paused", "running", "stopped"]
     assert command("delete", "j") and command("status") == []

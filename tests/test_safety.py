@@ -43,7 +43,11 @@ def test_tokens_for_reading_and_for_ingest(server):
     server.get(token=read), server.call("GET", "/metrics", token=read), server.send([{}], token=ingest)
     for token in (read, ingest, other):
         server.post("/stop", token=token, status=403), server.call("GET", "/v1/tokens", token=token, status=403)
-    server.get(token=ingest, status=403), server.send([{}], token=read, status=403), server.send([{}], token=other, status=403)
+    (
+        server.get(token=ingest, status=403),
+        server.send([{}], token=read, status=403),
+        server.send([{}], token=other, status=403),
+    )
     assert read not in json.dumps(server.call("GET", "/v1/tokens"))
     assert all(read.encode() not in file.read_bytes() for file in server.data.glob("catalog*"))
     server.job.call("token", "revoke", "r")
@@ -52,12 +56,26 @@ def test_tokens_for_reading_and_for_ingest(server):
 
 def test_tls(job):
     names = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
-    make = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", "key.pem", "-out", "cert.pem", *names]
+    make = [
+        "openssl",
+        "req",
+        "-x509",
+        "-newkey",
+        "rsa:2048",
+        "-nodes",
+        "-keyout",
+        "key.pem",
+        "-out",
+        "cert.pem",
+        *names,
+    ]
     subprocess.run(make, cwd=job.folder, check=True, capture_output=True)
     Server(job).start("--tls-cert=cert.pem", "--tls-key=key.pem")
     assert job.env["PENSTOCK_URL"].startswith("https://") and job.call("status", "--ca=cert.pem")
     assert "certificate" in job.call("status", status=1).said
-    assert "is the server's own" in job.source(url="key.pem", format="text").call("deploy", "--ca=cert.pem", status=2).said
+    assert (
+        "is the server's own" in job.source(url="key.pem", format="text").call("deploy", "--ca=cert.pem", status=2).said
+    )
 
 
 @pytest.fixture
@@ -85,6 +103,7 @@ def outside(server, tmp_path_factory):
         "links/",
         "links/*.jsonl",
         "links/*/priv*",
+        ".?/*/priv*",
         "links/*/../../../*/private.jsonl",
         ".server/catalog.db",
         "sqlite:{outside}/tables.db",
@@ -96,11 +115,14 @@ def outside(server, tmp_path_factory):
 def test_a_job_reads_only_under_files(server, outside, url):
     server.job.source(url=url.format(outside=outside), table="t")
     said = server.put(status=422)
-    assert any(cause in said for cause in ("leads outside", "the server's own", "cannot follow a wildcard"))
+    assert any(cause in said for cause in ("leads outside", "the server's own", "cannot be a wildcard"))
     assert "private" in url or "private" not in said
 
 
-@pytest.mark.parametrize("url", ["{outside}/new.jsonl", "links/dangling", "links/door/new/", ".server/token", "/dev/null", "out.jsonl", "out/"])
+@pytest.mark.parametrize(
+    "url",
+    ["{outside}/new.jsonl", "links/dangling", "links/door/new/", ".server/token", "/dev/null", "out.jsonl", "out/"],
+)
 def test_a_job_writes_only_under_files(server, outside, url):
     (server.job.folder / "out").mkdir()
     for name in (".out.jsonl.penstock", "out/.penstock"):
@@ -146,7 +168,12 @@ def test_a_job_has_only_the_secrets_on_offer_and_none_is_shown(server):
     server.state("a", status=422), server.send(events((secret, 1)))
     assert server.output(1) == [f"{secret} sesame {secret}!"]
     job.source(url="${secret:OFFERED}.jsonl", name="more").sink("copy", url="copy/")
-    shown = [tap.read().decode(), server.put(status=422), server.said, *(server.get(it) for it in ("", "/logs", "/history"))]
+    shown = [
+        tap.read().decode(),
+        server.put(status=422),
+        server.said,
+        *(server.get(it) for it in ("", "/logs", "/history")),
+    ]
     assert "hunter" not in str(shown) and "sesame" not in str(shown) and "${secret:WORD}" in str(shown)
     environment = Path(f"/proc/{server.get()['pid']}/environ").read_text()
     assert TOKEN not in environment and "KEPT" not in environment

@@ -15,7 +15,10 @@ from serving import Server
 
 EMPTY_COMPONENT = b"\0asm\x0d\0\x01\0"
 # Its sections declare an instance with one function, and import one under the name `evil:net/dial`.
-IMPORTER = EMPTY_COMPONENT + b"\x07\x0f\x01\x42\x02\x01\x40\x00\x01\x00\x04\x00\x02go\x01\x00\x0a\x12\x01\x00\x0devil:net/dial\x05\x00"
+IMPORTER = (
+    EMPTY_COMPONENT
+    + b"\x07\x0f\x01\x42\x02\x01\x40\x00\x01\x00\x04\x00\x02go\x01\x00\x0a\x12\x01\x00\x0devil:net/dial\x05\x00"
+)
 
 
 def numbering(server, **source):
@@ -74,7 +77,10 @@ def test_a_component_in_use_cannot_be_deleted(server):
 def test_the_examples_deploy_and_finish(server, name):
     data, out = server.job.folder / "data", server.job.folder / "out"
     shutil.copytree(ROOT / "examples" / name / "data", data)
-    assert json.loads(server.job.call("deploy", *example(name, data, out), "--name=j", "--json").text)["action"] == "create"
+    assert (
+        json.loads(server.job.call("deploy", *example(name, data, out), "--name=j", "--json").text)["action"]
+        == "create"
+    )
     assert server.until("finished")["stats"]["sinks"][0]["records"] > 0
     check(name, data, out)
 
@@ -112,7 +118,11 @@ def test_pause_resume_rescale_stop_and_delete(server):
     numbering(server), server.send(events(("a", 1)))
     assert server.post("/pause")["pid"] is None
     server.send(events(("a", 2)))
-    assert (counts(server.job), server.state("a")["state"], len(server.get("/checkpoints")) > 0) == ([1], {"count": 1}, True)
+    assert (counts(server.job), server.state("a")["state"], len(server.get("/checkpoints")) > 0) == (
+        [1],
+        {"count": 1},
+        True,
+    )
     assert server.post("/resume")["state"] == "running"
     assert server.post("/rescale", {"parallelism": 5})["action"] == "restart"
     server.send(events(("a", 3)))
@@ -179,7 +189,14 @@ def test_one_job_cannot_stop_another(server, fault, limits, cause):
     numbering(server.start("--job-memory=150MiB"))
     job = server.job.sink(url="bad/")
     if fault == "hoard":
-        job.operator("op", function="hoard", input="in", key_by="k", params={"bytes": 150 << 20}, limits={"memory": "2GiB", "output": "512MiB"})
+        job.operator(
+            "op",
+            function="hoard",
+            input="in",
+            key_by="k",
+            params={"bytes": 150 << 20},
+            limits={"memory": "2GiB", "output": "512MiB"},
+        )
     else:
         job.operator("op", function="faulty", input="in", key_by="k", limits=limits)
     server.put(name="bad")
@@ -194,11 +211,29 @@ def test_limits_on_jobs_and_compiling(server):
     server.stop()
     numbering(server.start("--max-jobs=1", "--compile-time=1ms"))
     assert "`--max-jobs`" in server.put(name="second", status=409)
-    assert "`--compile-time`" in server.call("PUT", "/v1/components/c", (COMPONENTS / "counter_v1.wasm").read_bytes(), 422)
+    assert "`--compile-time`" in server.call(
+        "PUT", "/v1/components/c", (COMPONENTS / "counter_v1.wasm").read_bytes(), 422
+    )
 
 
 def test_a_catalog_of_a_newer_format_is_refused(server):
     server.stop()
     with closing(sqlite3.connect(server.data / "catalog.db")) as catalog:
         catalog.executescript("INSERT INTO formats SELECT max(version) + 1 FROM formats")
-    assert "a newer Penstock" in server.job.call("serve", "--listen=127.0.0.1:0", "--data-dir", server.data, status=1).said
+    assert (
+        "a newer Penstock" in server.job.call("serve", "--listen=127.0.0.1:0", "--data-dir", server.data, status=1).said
+    )
+
+
+def test_what_the_first_server_stored_still_opens(job):
+    """`stored/2` has its catalog, its components, and a paused job in checkpoint format 2. Never make it again."""
+    server = Server(job)
+    shutil.copytree(ROOT / "tests/stored/2", server.data)
+    assert server.start().get(token="72535db4374478caf0acfb7842cbf014810a21c1dcec8db8")["state"] == "paused"
+    assert [it["cause"] for it in server.get("/history")] == ["rollback", "swap", "created"]
+    assert server.send([{"key": 3, "value": 40}], Idempotency_Key="last")["duplicate"]
+    server.post("/resume"), server.post("/rollback", {"to": 2})
+    tallies = [server.state(key)["state"]["tally"] for key in (1, 2, 3)]
+    assert tallies == [{"count": 1, "sum": 0}, {"count": 2, "sum": 20}, {"count": 4, "sum": 20}]
+    assert job.records(".stdout") == [{"key": 3, "value": 40, "count": 4, "version": 1}]
+    assert [it["name"] for it in server.get("/savepoints")] == ["wide"]

@@ -72,7 +72,10 @@ def test_200_swaps_under_load_with_kills_among_them(server):
             (killer := threading.Timer(chance.random() * 0.03, os.kill, [victim, signal.SIGKILL])).start()
         is_acknowledged = False
         with suppress(*GONE):
-            is_acknowledged = server.open("PUT", "/v1/jobs/j/operators/op/component", {"component": f"counter@{wanted}"}).status == 200
+            is_acknowledged = (
+                server.open("PUT", "/v1/jobs/j/operators/op/component", {"component": f"counter@{wanted}"}).status
+                == 200
+            )
         if killer:
             killer.join()
             if victim != pid:
@@ -87,7 +90,9 @@ def test_200_swaps_under_load_with_kills_among_them(server):
     assert server.get()["revision"] == cuts + 1
     server.swap(component="counter@2")
     own = [it for it in records if it["key"] == 7]
-    assert server.state(7)["state"] == {"tally": {"count": len(own), "sum": sum(it["value"] for it in own if it["version"] == 2)}}
+    assert server.state(7)["state"] == {
+        "tally": {"count": len(own), "sum": sum(it["value"] for it in own if it["version"] == 2)}
+    }
 
 
 def test_memory_and_descriptors_are_flat_after_1000_swaps(server):
@@ -176,7 +181,9 @@ def test_timers_and_windows_carry_over(server):
     server.put()
     server.send([{"k": "a", "n": 3, "set": [500]}])
     assert server.state("a")["timers"] == [{"clock": "event", "time": "1970-01-01T00:00:00.5Z"}]
-    assert server.state("a", "sum")["windows"] == [{"start": "1970-01-01T00:00:00Z", "end": "1970-01-01T00:00:01Z", "value": 3}]
+    assert server.state("a", "sum")["windows"] == [
+        {"start": "1970-01-01T00:00:00Z", "end": "1970-01-01T00:00:01Z", "value": 3}
+    ]
     pid = server.get()["pid"]
     server.swap(params={"again": 1000}), server.swap(operator="sum", function="total-migrated")
     server.send([{"k": "a", "n": 2000}])
@@ -280,9 +287,11 @@ def test_a_version_that_fails_soon_is_rolled_back(server):
 
 
 def test_a_migration_is_tried_first_and_bars_the_way_back(server):
-    serve(server, "tally", key_by="k").send(events(("a", 1), ("b", 1), ("b", 1), ("b", 1)))
-    server.output(4)
-    assert '`tally` of key "b": its migration failed: 3 is too many' in server.swap(status=409, function="tally-migrated")
+    server.job.source(url="http:").operator("op", function="tally", key_by="k")
+    server.put(every="1h"), server.send(events(("a", 1), ("b", 1), ("b", 1), ("b", 1)))
+    assert '`tally` of key "b": its migration failed: 3 is too many' in server.swap(
+        status=409, function="tally-migrated"
+    )
     server.call("DELETE", "/v1/jobs/j")
     server.job.sink(url="again/")
     server.put(), server.send(events(("a", 1), ("b", 1)))
@@ -310,3 +319,19 @@ def test_a_paused_job_takes_a_swap_up_when_it_resumes(server):
     assert server.state("a")["state"]["tally"]["defaulted"] == 7
     server.post("/resume")
     assert server.output(2)[-1][-1] == {"extra": None, "note": "old", "count": 2, "defaulted": 7}
+
+
+def test_a_record_that_waited_through_a_swap_is_not_late_after_a_restart(server):
+    server.job.sql("CREATE TABLE customers (id, name)")
+    patience = {"retry_on_empty": True, "retries": 10**6, "max_retry_delay": "20ms", "timeout": "1h"}
+    job = server.job.lookup(query="SELECT name FROM customers WHERE id = ?", **patience).source(
+        url="http:", event_time="n"
+    )
+    job.operator("op", function="customer", lookup="db").operator(
+        "total", key_by="k", window={"tumbling": "1s"}, drop="late"
+    )
+    server.put(), server.send(events(("A", 1), ("A", 5000)))
+    job.nodes["op"][1]["limits"] = {"time": "9s"}
+    assert server.put()["action"] == "swap"
+    server.post("/pause"), job.sql("INSERT INTO customers VALUES ('A', 'Al')"), server.post("/resume")
+    assert server.output(1) == [1]

@@ -15,10 +15,11 @@ use penstock_core::schema::Schema;
 use penstock_core::time::now;
 
 use crate::compaction::{self, MOST_RUNS};
+use crate::fit::Fit;
 use crate::lock::{Lock, in_use};
 use crate::manifest::{MANIFEST, Manifest, Space, damaged, is_manifest, space, unique_name};
 use crate::merge::sort_journals;
-use crate::run::{RUNS, RunWriter, list_runs};
+use crate::run::{RUNS, Run, RunWriter, list_runs};
 use crate::snapshot::Snapshot;
 use crate::{Place, fit};
 
@@ -37,6 +38,8 @@ pub struct Store {
     names: HashMap<Node, String>,
     may_drop: Vec<String>,
     compaction: Mutex<Option<JoinHandle<Result<()>>>>,
+    /// The runs whose values the next swap has been checked against.
+    verified: Mutex<Vec<String>>,
     /// In words, what the job starts from. None if it starts afresh.
     pub start: Option<String>,
     lock: Lock,
@@ -172,7 +175,15 @@ impl Store {
         };
         shared.latest.lock().0 = fit::to_plan(&snapshot, plan, may_drop)?.settle(&snapshot, plan, place)?;
         let names = plan.nodes().map(|node| (node, plan.name_of(node).to_owned())).collect();
-        Ok(Store { shared, names, may_drop: may_drop.clone(), compaction: Mutex::new(None), start, lock })
+        Ok(Store {
+            shared,
+            names,
+            may_drop: may_drop.clone(),
+            compaction: Mutex::new(None),
+            verified: Mutex::default(),
+            start,
+            lock,
+        })
     }
 
     fn snapshot(&self) -> Snapshot {
@@ -181,6 +192,17 @@ impl Store {
 
     fn space_of(&self, snapshot: &Snapshot, node: Node, shelf: Shelf) -> Space {
         space(snapshot.manifest.nodes[&self.names[&node]].id, shelf)
+    }
+
+    /// Tries what has been written since a swap was checked. Neither version could start from a checkpoint that had the
+    /// new types and a value which does not convert.
+    fn verify_rest(&self, last: &Arc<Run>, plan: &Plan, schemas: &[Schema]) -> Result<()> {
+        let (_reading, mut rest) = (self.shared.readers.read_recursive(), self.snapshot());
+        rest.runs.retain(|run| !self.verified.lock().contains(&run.info.name));
+        rest.runs.push(last.clone());
+        let kept = rest.manifest.nodes.iter().map(|(name, node)| (name.as_str(), node)).collect();
+        let verified = Fit { kept, schemas: schemas.to_vec() }.verify(&rest, plan);
+        verified.map_err(|error| Passing(format!("a swap was given up at its cut: {error:#}")).into())
     }
 
     /// Reports how the last compaction went, and starts another if one is needed.
@@ -247,6 +269,7 @@ impl Checkpoints for Store {
         let (_reading, stored) = (self.shared.readers.read_recursive(), self.snapshot());
         let fit = fit::to_plan(&stored, plan, may_drop)?;
         fit.verify(&stored, plan)?;
+        *self.verified.lock() = stored.runs.iter().map(|run| run.info.name.clone()).collect();
         fit.cause_of_restart(plan).map_or(Ok(fit.schemas), |cause| Err(Obstacle::NeedsRestart(cause).into()))
     }
 
@@ -262,6 +285,7 @@ impl Checkpoints for Store {
         }
         drop(changes);
         let run = Arc::new(writer.finish()?);
+        swap.map_or(Ok(()), |(plan, schemas)| self.verify_rest(&run, plan, schemas))?;
         let mut committed = Committed { number: 0, time: now(), new_bytes: run.info.bytes, bytes: 0 };
         self.shared.update(|Snapshot { manifest, runs }| {
             runs.push(run);

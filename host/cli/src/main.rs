@@ -75,8 +75,14 @@ fn execute(command: Command, runtime: &Runtime) -> Result<()> {
 
 fn main() -> ExitCode {
     let Arguments { command } = Arguments::parse();
+    // A job's few blocking calls are for files, and each thread that makes one keeps some memory.
+    let blocking_threads = if matches!(command, Command::Serve(_)) { 64 } else { 4 };
     // Threads that wait on a source or a database must not delay the exit, so the runtime is never dropped.
-    let runtime = Builder::new_multi_thread().enable_all().build().map(std::mem::ManuallyDrop::new);
+    let runtime = Builder::new_multi_thread()
+        .max_blocking_threads(blocking_threads)
+        .enable_all()
+        .build()
+        .map(std::mem::ManuallyDrop::new);
     let Err(error) = runtime.map_err(Into::into).and_then(|runtime| execute(command, &runtime)) else {
         return ExitCode::SUCCESS;
     };

@@ -52,8 +52,8 @@ fn frame(plan: &Plan) -> impl PartialEq {
 
 impl Live {
     pub fn job(&self) -> Arc<JobContext> {
- self.job.lock().clone()
- }
+        self.job.lock().clone()
+    }
 
     /// Has the job cut and commit. Returns what `then` does.
     pub fn command<T: Send + 'static>(
@@ -87,6 +87,8 @@ impl Live {
     }
 
     pub fn prepare(&self, plan: Plan, leave: &Leave) -> Result<Arc<Swap>> {
+        // Stored state is checked in the latest checkpoint.
+        self.command(None, |_, _| ())?;
         let (running, job) = (self.job().plan.clone(), Arc::new(self.successor(plan, &leave.drop_state)?));
         if let (Err(cause), false) = (job.specimens.check(&job.plan), leave.force) {
             bail!(Misfit(format!("{cause}\n  if no more like it will come, pass `--force`")));

@@ -45,7 +45,7 @@ impl Location {
                 let pattern = url.path(&url.text);
                 let is_fixed = |part: &Component<'_>| !part.as_os_str().to_string_lossy().contains(['*', '?', '[']);
                 let mut rest = pattern.components().skip_while(is_fixed);
-                ensure!(rest.all(|part| part != Component::ParentDir), "`..` cannot follow a wildcard on a server");
+                ensure!(!rest.any(leads_up), "on a server, `..` cannot be a wildcard or follow one");
                 url.admit(&pattern.components().take_while(is_fixed).collect::<PathBuf>())
             }
         }
@@ -102,6 +102,12 @@ impl Location {
         files.sort_by(|a, b| alphanumeric_sort::compare_path(a, b).then_with(|| a.cmp(b)));
         Ok(files)
     }
+}
+
+/// To a glob, a pattern that begins with a dot matches `..` too.
+fn leads_up(part: Component<'_>) -> bool {
+    let part = part.as_os_str().to_string_lossy();
+    part.starts_with('.') && glob::Pattern::new(&part).is_ok_and(|pattern| pattern.matches(".."))
 }
 
 pub fn cannot_read(path: &Path) -> impl FnOnce() -> String {

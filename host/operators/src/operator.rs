@@ -74,9 +74,10 @@ impl Operator {
         if let Kind::Lookup(old) = &mut self.kind
             && let Kind::Lookup(mut new) = Kind::new(job, index)
         {
+            new.watermark = old.pending_elements().next().map_or(old.watermark, |first| first.watermark);
             let Restored { parcels, marks } = old.hand_over();
             let parcels = reread(&parcels, &job.plan, &mut runner.rejects);
-            (new.restored, new.watermark) = (Some(Restored { parcels, marks }), old.watermark);
+            new.restored = Some(Restored { parcels, marks });
             *old = new;
         }
     }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::{fs, io, process, thread};
 
 use anyhow::{Context, Result};
+use crossbeam_channel::{Sender, unbounded};
 use penstock_protocol::line::{self, Ear, Mouth};
-use penstock_protocol::messages::{Errand, FromProcess, Order, ToProcess};
+use penstock_protocol::messages::{Errand, FromProcess, Order, Request, ToProcess};
 use penstock_protocol::{Kind, Outcome};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
@@ -24,12 +25,15 @@ pub fn serve_order(runtime: &Runtime) -> Result<()> {
     let outcome = match errand {
         Errand::Compile(path) => {
             _ = rustix::process::nice(5);
-            runtime.spawn(listen(ear, mouth.clone(), None));
+            runtime.spawn(async move {
+                _ = ear.hear::<Value>().await;
+                process::exit(1)
+            });
             compile(&host, &fs::read(path)?)
         }
         Errand::Job(order) => {
             let session = Arc::new(Session::new(host, *order, mouth.clone()));
-            runtime.spawn(listen(ear, mouth.clone(), Some(session.clone())));
+            runtime.spawn(listen(ear, mouth.clone(), session.clone()));
             let stopped = session.clone();
             ctrlc::set_handler(move || stopped.stop())?;
             session.carry_out()
@@ -47,14 +51,29 @@ fn compile(host: &Host, bytes: &[u8]) -> Outcome<Value> {
     Ok(json!(component.functions().iter().map(reports::function).collect::<Vec<_>>()))
 }
 
-async fn listen(mut ear: Ear, mouth: Mouth, session: Option<Arc<Session>>) {
-    while let Some(((message, bytes), session)) = ear.hear().await.ok().flatten().zip(session.clone()) {
+/// A thread for requests that block. It lasts, since each new one would leave memory with the allocator.
+fn desk(session: Arc<Session>, mouth: Mouth) -> Sender<(u64, Request)> {
+    let (desk, requests) = unbounded();
+    thread::spawn(move || {
+        while let Ok((id, request)) = requests.recv() {
+            // One checkpoint does for all that have asked by then.
+            let others = requests.try_iter().take(if matches!(request, Request::Commit) { requests.len() } else { 0 });
+            let (ids, answer): (Vec<_>, _) = (others.map(|(id, _)| id).chain([id]).collect(), session.answer(request));
+            ids.into_iter().for_each(|id| mouth.say(&FromProcess::Answer(id, answer.clone())));
+        }
+    });
+    desk
+}
+
+async fn listen(mut ear: Ear, mouth: Mouth, session: Arc<Session>) {
+    let [commits, changes] = [(); 2].map(|()| desk(session.clone(), mouth.clone()));
+    while let Ok(Some((message, bytes))) = ear.hear().await {
         match message {
-            // Requests block, and some run guests, which must stay off the threads that run tasks.
-            ToProcess::Ask(id, request) => {
-                let mouth = mouth.clone();
-                tokio::task::spawn_blocking(move || mouth.say(&FromProcess::Answer(id, session.answer(request))));
+            ToProcess::Ask(id, request @ Request::Commit) => _ = commits.send((id, request)),
+            ToProcess::Ask(id, request @ (Request::Swap { .. } | Request::Shadow { .. })) => {
+                _ = changes.send((id, request))
             }
+            ToProcess::Ask(id, request) => mouth.say(&FromProcess::Answer(id, session.answer(request))),
             ToProcess::Watch(streams) => session.watch(streams),
             ToProcess::Lines { source, asked_for, first_line } => {
                 session.served.inbox.deliver(&source, (asked_for, first_line, bytes));

@@ -94,13 +94,15 @@ impl Session {
         let (resume, has_begun) = (Mutex::new(resume), AtomicBool::new(false));
         let open = |plan: &Plan| -> Result<Arc<dyn Checkpoints>> { Ok(Arc::new(Store::open(&resume.lock(), plan)?)) };
         let begun = || {
-            // Leave to drop state is for one start.
-            resume.lock().may_drop.clear();
+            // A savepoint, and leave to drop state, are for one start.
+            let mut resume = resume.lock();
+            (resume.savepoint, resume.may_drop) = (None, Vec::new());
             has_begun.store(true, SeqCst);
             self.mouth.say(&FromProcess::Begun);
         };
         // Somebody may be waiting to hear how the first start went.
         let retry = |error: &Error, _| {
+            *self.shadow.lock() = None;
             has_begun.load(SeqCst).then(|| self.mouth.say(&FromProcess::Retrying(format!("{error:#}")))).is_some()
         };
         let ending = job.run(Some(Checkpointing {

@@ -112,7 +112,7 @@ impl Job {
             return Err(Kind::NeedsRestart.because("the job is not running"));
         };
         if !options.is_dry {
-            self.propose(turn, next).await?;
+            self.propose(turn, &Revision { planned: self.revision()?.planned.clone(), ..next.clone() }).await?;
             self.catch_up().await;
         }
         let draft = next.draft(&self.base, &options.drop_state);
@@ -154,7 +154,6 @@ impl Job {
         if let Err(fault) = started {
             if was_running && next.cause != Cause::AutomaticRollback {
                 self.tell(Level::Warn, &format!("a change could not start, so the job goes on as it was: {fault}"));
-                self.revive(Duration::ZERO);
             }
             return self.resolve(turn).await.and(Err(fault));
         }

@@ -189,7 +189,11 @@ impl Job {
                 self.shown.lock().standing.error = None;
                 self.update_taps();
             }
-            FromProcess::Retrying(error) => self.tell_of_failure(&self.base.mask(&error)),
+            FromProcess::Retrying(error) => {
+                self.tell_of_failure(&self.base.mask(&error));
+                let job = self.clone();
+                tokio::spawn(async move { job.end_shadow().await });
+            }
             FromProcess::Log(level, message) => self.log(level, &message),
             FromProcess::Sample { stream, record } => self.take_sample(&stream, record),
             FromProcess::Fetch { source, line, waits } => {

@@ -41,7 +41,8 @@ impl Job {
                 );
             }
             job.resolve(&mut turn).await?;
-            work(&job, &mut turn).await
+            // What fails halfway may have stopped the job.
+            work(&job, &mut turn).await.inspect_err(|_| job.revive(Duration::ZERO))
         })
         .await
     }
@@ -93,8 +94,8 @@ impl Job {
     /// Takes a last checkpoint. Returns whether the input had ended.
     pub(crate) async fn halt(&self) -> bool {
         if self.revision().is_ok_and(|revision| !revision.planned.ingest.is_empty()) {
- self.commit().await;
- }
+            self.commit().await;
+        }
         let Some(process) = self.shown.lock().process.clone() else { return false };
         process.mouth.say(&ToProcess::Stop);
         let outcome = process.ended_within(STOP_PATIENCE).await;

@@ -150,7 +150,7 @@ impl Server {
                 if job.revision().is_err() && turn.proposed.is_none() {
                     server.remove(&job, turn).await?;
                 }
-                return changed;
+                return changed.inspect_err(|_| job.revive(Duration::ZERO));
             }
         })
         .await

@@ -17,10 +17,9 @@ impl KeyedStore {
     #[inline(never)]
     fn catch_up(&mut self, id: KeyId) {
         if self.entry(id).generation != self.kinds.current {
-            let (was_saved, mut cells) = (self.entry(id).is_saved, Vec::with_capacity(128));
+            let mut cells = Vec::with_capacity(128);
             self.edit(id, |entry, kinds, _| entry.renew(kinds, &mut cells));
             Cell::all(&cells).map_while(Result::ok).for_each(|cell| self.load(id, cell));
-            self.entry_mut(id).is_saved = was_saved;
         }
         if self.entry(id).is_cold {
             self.fetch(id);
