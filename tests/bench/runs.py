@@ -1,12 +1,14 @@
 """One timed run of Penstock or of Flink."""
 
 import json
+import multiprocessing
 import os
 import shutil
 import subprocess
 import time
 import tomllib
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +17,7 @@ from inputs import CACHE, Inputs
 ROOT = Path(__file__).resolve().parents[2]
 PENSTOCK = ROOT / "target/release/penstock"
 OUT = CACHE / "out"
+STATE = f"--state-dir={OUT / 'state'}"
 
 
 class Run(NamedTuple):
@@ -23,6 +26,12 @@ class Run(NamedTuple):
 
 
 def timed(arguments: Sequence[str | Path]) -> Run:
+    """A child's peak memory starts at its parent's, so a small new process is the parent."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as parent:
+        return parent.submit(timed_child, arguments).result()
+
+
+def timed_child(arguments: Sequence[str | Path]) -> Run:
     """Runs `penstock`, from the start of its process to its exit."""
     started = time.perf_counter()
     with subprocess.Popen([PENSTOCK, *arguments], stderr=subprocess.PIPE) as process:
@@ -35,9 +44,9 @@ def timed(arguments: Sequence[str | Path]) -> Run:
     return Run(seconds, usage.ru_maxrss * 1024 / 1e6)
 
 
-def example_arguments(inputs: Inputs) -> list[str | Path]:
-    """Points an example's job at the inputs, and its sinks at folders."""
-    file = ROOT / "examples" / inputs.name / "job.toml"
+def example_arguments(inputs: Inputs, file: Path | None = None) -> list[str | Path]:
+    """Points an example's job, or a variant of it, at the inputs, and its sinks at folders."""
+    file = file or ROOT / "examples" / inputs.name / "job.toml"
     job = tomllib.loads(file.read_text())
     readers = job["source"] | job.get("lookup", {})
     urls = {name: node["url"].replace("data/", f"{inputs.folder}/") for name, node in readers.items()}
@@ -58,18 +67,23 @@ def reset(inputs: Inputs) -> None:
         warm(file)
 
 
-def penstock(inputs: Inputs, *options: str | Path) -> Run:
+def penstock(inputs: Inputs, *options: str | Path, file: Path | None = None) -> Run:
     reset(inputs)
-    run = timed([*example_arguments(inputs), *options])
+    run = timed([*example_arguments(inputs, file), *options])
     inputs.check(OUT)
     return run
 
 
-def flink(inputs: Inputs, parallelism: int) -> Run:
+def timed_flink(inputs: Inputs, parallelism: int, *options: str) -> Run:
     """Takes Flink's net time, which leaves out the start of the JVM and the cluster."""
-    reset(inputs)
-    command = [ROOT / "tests/workloads/flink/run", inputs.name, inputs.folder, OUT, parallelism]
+    command = [ROOT / "tests/workloads/flink/run", inputs.name, inputs.folder, OUT, parallelism, *options]
     said = subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE).stdout
     timings = json.loads(said.splitlines()[-1])
-    inputs.check(OUT)
     return Run(timings["net_s"], timings["max_rss_mb"])
+
+
+def flink(inputs: Inputs, parallelism: int, *options: str) -> Run:
+    reset(inputs)
+    run = timed_flink(inputs, parallelism, *options)
+    inputs.check(OUT)
+    return run

@@ -10,9 +10,8 @@ from statistics import median
 
 import runs
 from inputs import CACHE, Inputs, blocks
-from runs import OUT, PENSTOCK, ROOT, Run
+from runs import OUT, PENSTOCK, ROOT, STATE, Run
 
-STATE = f"--state-dir={OUT / 'state'}"
 FUNCTIONS = ROOT / "target/components/test-functions.wasm"
 
 
