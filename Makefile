@@ -20,8 +20,8 @@ test: build $(VENV)/installed
 	cargo test --quiet $(CARGO_FLAGS)
 	$(VENV)/bin/pytest
 
-bench: build
-	PYTHONPATH=tests/workloads python3 tests/bench $(ARGS)
+bench: build $(VENV)/installed
+	PYTHONPATH=tests:tests/workloads $(VENV)/bin/python tests/bench $(ARGS)
 
 lint: $(VENV)/installed
 	cargo fmt --all --check

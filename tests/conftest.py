@@ -3,8 +3,10 @@ import subprocess
 
 import pytest
 
+import servers
 from harness import PENSTOCK, ROOT, Job
 from serving import Server
+from systems import Database
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -35,3 +37,26 @@ def server(job, stocked):
     server = Server(job)
     shutil.copytree(stocked, server.data)
     return server.start()
+
+
+@pytest.fixture(scope="session")
+def services():
+    """Leaves running those that were running already."""
+    missing = [server for server in servers.SERVERS.values() if not server.pid()]
+    try:
+        servers.start(missing)
+        yield
+    finally:
+        servers.stop(missing)
+        for server in missing:
+            shutil.rmtree(server.folder, ignore_errors=True)
+
+
+@pytest.fixture(params=["mysql", "mariadb", "postgres"])
+def db(request, services):
+    return Database(request.param)
+
+
+@pytest.fixture(params=["mysql", "mariadb"])
+def mysql(request, services):
+    return Database(request.param)

@@ -13,7 +13,7 @@ pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relativ
 
 
 class Shell:
-    """A command that ends in `&` starts a server, on a free port in place of 7070. Shell functions last for the page."""
+    """A command that ends in `&` starts a server, on a free port in place of 7070. Shell functions last."""
 
     def __init__(self, job):
         self.job, self.functions, self.address = job, "", "127.0.0.1:7070"

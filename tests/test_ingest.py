@@ -162,3 +162,14 @@ def test_the_commands_print_json(server):
     server.stop()
     assert "start one with `penstock serve`" in job.call("status", status=1).said
     assert "`http:` needs a server" in job.run(status=2).said and job.call("check")
+
+
+def test_lines_that_were_accepted_are_not_deleted_by_a_slip(server):
+    server.job.source(url="http:").operator("op", function="number", key_by="k")
+    server.put()
+    assert "dry_run" in server.post("/pause?dry_run=true", status=400)
+    assert "dry_run" in server.post("/sources/in?dry_run=true", "{}", status=400)
+    server.post("/pause")
+    server.send(events(("a", 1)))
+    assert "lines that it has not read" in server.call("DELETE", "/v1/jobs/j", status=409)
+    server.call("DELETE", "/v1/jobs/j?force=true")

@@ -4,16 +4,15 @@ import hashlib
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import uuid
-from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
 from harness import events, eventually
+from installing import from_conda
 from resuming import counting, counts
+from servers import free_ports
 
 OPTIONS = [
     "-master.telemetry=false",
@@ -23,23 +22,10 @@ OPTIONS = [
     "-volume.preStopSeconds=0",
 ]
 KEYS = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "hunter2"}
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "penstock"
 
 
 def weed():
-    installed = CACHE / "seaweedfs/bin/weed"
-    if not shutil.which("weed") and not installed.exists():
-        assert shutil.which("micromamba"), "these tests need SeaweedFS's `weed`, or micromamba to install it"
-        channel = ["--override-channels", "--channel=conda-forge"]
-        subprocess.run(
-            ["micromamba", "create", "-qy", "--prefix", CACHE / "seaweedfs", *channel, "seaweedfs"], check=True
-        )
-    return shutil.which("weed") or installed
-
-
-def free_ports(count):
-    with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+    return shutil.which("weed") or from_conda("seaweedfs", "weed", "seaweedfs")
 
 
 class Server:

@@ -278,6 +278,8 @@ def test_a_version_that_fails_soon_is_rolled_back(server):
     job = server.until("running")
     assert "revision 2 failed soon after its swap" in job["rolled_back"] and "unlucky" in job["rolled_back"]
     assert job["definition"]["operator"]["op"]["function"] == "number"
+    assert "revision 2 failed and has been rolled back" in server.post("/rollback", status=409)
+    assert server.get("/history")[1]["detail"] == "op.function = sloppy"
 
     server.swap("?rollback_within=0s", function="sloppy")
     server.send(events(("a", 13)))

@@ -17,6 +17,7 @@ use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use crate::body::whole;
+use crate::jobs::NoParameters;
 use crate::problem::Answer;
 use crate::routes::{Routes, Shared};
 
@@ -39,6 +40,7 @@ pub fn routes() -> Routes {
 async fn ingest(
     server: Shared,
     Path((job, source)): Path<(String, String)>,
+    _: Query<NoParameters>,
     headers: HeaderMap,
     body: Body,
 ) -> Answer<Json<Accepted>> {

@@ -52,6 +52,11 @@ pub struct How {
     from_savepoint: Option<String>,
 }
 
+/// For a call that has no dry run, and must not seem to.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NoParameters {}
+
 fn names(list: Option<String>) -> Vec<String> {
     list.iter().flat_map(|list| list.split(',')).map(str::to_owned).collect()
 }
@@ -141,7 +146,7 @@ async fn get_job(server: Shared, Path(job): Path<String>) -> Answer<Json<Job>> {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct Deleting {
-    /// Delete its savepoints too.
+    /// Delete its savepoints too, and any lines that it has yet to read.
     force: Option<bool>,
 }
 
@@ -159,7 +164,7 @@ async fn delete_job(server: Shared, Path(job): Path<String>, Query(how): Query<D
     post, path = "/v1/jobs/{job}/pause", params(("job" = String, Path)),
     responses((status = OK, description = "The job", body = Job)),
 )]
-async fn pause(server: Shared, Path(job): Path<String>) -> Answer<Json<Job>> {
+async fn pause(server: Shared, Path(job): Path<String>, _: Query<NoParameters>) -> Answer<Json<Job>> {
     server.job(&job)?.rest(State::Paused).await?;
     get_job(server, Path(job)).await
 }
@@ -169,7 +174,7 @@ async fn pause(server: Shared, Path(job): Path<String>) -> Answer<Json<Job>> {
     post, path = "/v1/jobs/{job}/stop", params(("job" = String, Path)),
     responses((status = OK, description = "The job", body = Job)),
 )]
-async fn stop(server: Shared, Path(job): Path<String>) -> Answer<Json<Job>> {
+async fn stop(server: Shared, Path(job): Path<String>, _: Query<NoParameters>) -> Answer<Json<Job>> {
     server.job(&job)?.rest(State::Stopped).await?;
     get_job(server, Path(job)).await
 }
@@ -255,6 +260,7 @@ async fn list_savepoints(server: Shared, Path(job): Path<String>) -> Answer<Json
 async fn take_savepoint(
     server: Shared,
     Path(job): Path<String>,
+    _: Query<NoParameters>,
     Given(new): Given<NewSavepoint>,
 ) -> Answer<(StatusCode, Json<Savepoint>)> {
     Ok((StatusCode::CREATED, Json(server.job(&job)?.take_savepoint(new.name).await?)))
@@ -265,6 +271,10 @@ async fn take_savepoint(
     delete, path = "/v1/jobs/{job}/savepoints/{name}", params(("job" = String, Path), ("name" = String, Path)),
     responses((status = NO_CONTENT, description = "Deleted")),
 )]
-async fn delete_savepoint(server: Shared, Path((job, name)): Path<(String, String)>) -> Answer<StatusCode> {
+async fn delete_savepoint(
+    server: Shared,
+    Path((job, name)): Path<(String, String)>,
+    _: Query<NoParameters>,
+) -> Answer<StatusCode> {
     Ok(server.job(&job)?.delete_savepoint(name).await.map(|()| StatusCode::NO_CONTENT)?)
 }

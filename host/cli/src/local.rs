@@ -9,7 +9,7 @@ use penstock_core::limits::PARALLELISM;
 use penstock_core::plan::Plan;
 use penstock_core::secrets::Secrets;
 use penstock_job::{Definition, Invalid};
-use penstock_process::{Host, Resources};
+use penstock_process::{Aim, Host, Resources};
 use tokio::runtime::Runtime;
 
 use crate::{say, wrong_call};
@@ -25,6 +25,15 @@ pub struct JobArgs {
     /// Subtasks of each operator [default: the job file's, or else the cores]
     #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=PARALLELISM as i64))]
     parallelism: Option<u16>,
+}
+
+#[derive(Args)]
+pub struct CheckArgs {
+    #[command(flatten)]
+    job: JobArgs,
+    /// Try every connector, and fail if one cannot be reached
+    #[arg(long)]
+    connect: bool,
 }
 
 #[derive(Args)]
@@ -52,17 +61,23 @@ impl JobArgs {
         Definition::read(&self.file(), &self.overrides, self.parallelism.map(usize::from))
     }
 
-    pub fn plan(&self, host: &Host, is_only_checking: bool) -> Result<(Plan, Secrets), Invalid> {
+    pub fn plan(&self, host: &Host, aim: Aim) -> Result<(Plan, Secrets), Invalid> {
         let definition = self.definition()?;
         let secrets = definition.secrets_from_environment();
         let mut resources = Resources::local(host, secrets.clone());
-        resources.is_only_checking = is_only_checking;
+        resources.aim = aim;
         let plan = penstock_job::plan(&definition, &resources).map_err(|invalid| Invalid(secrets.mask(&invalid.0)))?;
+        for cause in resources.unreached.take() {
+            say(format!("warn: {}; what depends on its tables is not checked", secrets.mask(&cause)));
+        }
         Ok((plan, secrets))
     }
+}
 
-    pub fn check(&self, host: &Host) -> Result<()> {
-        say(format!("{} is ready to run", self.plan(host, true)?.0.name));
+impl CheckArgs {
+    pub fn run(&self, host: &Host) -> Result<()> {
+        let (plan, _) = self.job.plan(host, if self.connect { Aim::CheckConnections } else { Aim::Check })?;
+        say(format!("{} is ready to run", plan.name));
         Ok(())
     }
 }

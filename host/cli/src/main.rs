@@ -18,7 +18,7 @@ use penstock_core::recovery::Misfit;
 use penstock_job::Invalid;
 use tokio::runtime::{Builder, Runtime};
 
-use crate::local::{BuildArgs, JobArgs, host};
+use crate::local::{BuildArgs, CheckArgs, host};
 use crate::run::RunArgs;
 use crate::savepoint::SavepointArgs;
 use crate::serve::ServeArgs;
@@ -39,7 +39,7 @@ enum Command {
     /// Run a job until its input ends
     Run(RunArgs),
     /// Report all that is wrong with a job, without running it
-    Check(JobArgs),
+    Check(CheckArgs),
     /// Build a project's component, and print its path
     Build(BuildArgs),
     /// Take, list, inspect and delete the savepoints of a job that `run` runs
@@ -64,7 +64,7 @@ fn wrong_call(error: impl std::fmt::Display) -> Invalid {
 fn execute(command: Command, runtime: &Runtime) -> Result<()> {
     match command {
         Command::Run(args) => args.run(&host(runtime)?),
-        Command::Check(args) => args.check(&host(runtime)?),
+        Command::Check(args) => args.run(&host(runtime)?),
         Command::Build(args) => args.run(&host(runtime)?),
         Command::Savepoint(args) => args.run(runtime.handle()),
         Command::Serve(args) => runtime.block_on(args.run()),

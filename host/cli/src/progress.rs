@@ -16,7 +16,7 @@ pub struct Progress(ProgressBar);
 
 impl Progress {
     pub fn new(plan: &Plan) -> Progress {
-        let records_scroll_by = io::stdout().is_terminal() && plan.sinks.iter().any(|sink| sink.info.path.is_none());
+        let records_scroll_by = io::stdout().is_terminal() && plan.sinks.iter().any(|sink| sink.info.is_stream());
         let bar = if records_scroll_by { ProgressBar::hidden() } else { ProgressBar::no_length() };
         Progress(bar.with_style(ProgressStyle::with_template("{wide_msg}").expect("the template is valid")))
     }

@@ -16,7 +16,7 @@ use penstock_core::recovery::Checkpoints;
 use penstock_core::secrets::Secrets;
 use penstock_dataflow::{CHECKPOINT_EVERY, Checkpointing, Job};
 use penstock_job::Invalid;
-use penstock_process::{Host, machine_memory};
+use penstock_process::{Aim, Host, machine_memory};
 
 use crate::local::JobArgs;
 use crate::progress::Progress;
@@ -27,7 +27,7 @@ pub struct RunArgs {
     #[command(flatten)]
     job: JobArgs,
     /// Keep checkpoints in this folder or under this s3:// URL, and resume from them [default: .penstock/JOB beside
-    /// the job file, if the job follows a source]
+    /// the job file, if the job follows a source, or writes to Kafka or a database]
     #[arg(long, value_name = "DIR|URL")]
     state_dir: Option<String>,
     /// Keep no checkpoints, even if the job follows a source
@@ -58,7 +58,9 @@ impl RunArgs {
             if Path::new(&plan.name) == file { file.file_stem()?.to_string_lossy() } else { plan.name.as_str().into() };
         let name: String = name.chars().map(|c| if c.is_alphanumeric() || c == '-' { c } else { '_' }).collect();
         let follows = plan.sources.iter().any(|source| source.info.follows);
-        (follows && !self.no_checkpoints).then(|| file.with_file_name(".penstock").join(name).display().to_string())
+        let writes_elsewhere = plan.sinks.iter().any(|sink| sink.info.framing.is_some());
+        ((follows || writes_elsewhere) && !self.no_checkpoints)
+            .then(|| file.with_file_name(".penstock").join(name).display().to_string())
     }
 
     fn resume(&self, plan: &Plan, host: &Host) -> Result<Option<Resume>> {
@@ -84,7 +86,7 @@ impl RunArgs {
     }
 
     pub fn run(&self, host: &Host) -> Result<()> {
-        let (plan, secrets) = self.job.plan(host, false)?;
+        let (plan, secrets) = self.job.plan(host, Aim::Run)?;
         self.run_plan(plan, host, secrets.clone()).map_err(|error| match secrets.mask(&format!("{error:#}")) {
             masked if masked == format!("{error:#}") => error,
             masked => anyhow!(masked),

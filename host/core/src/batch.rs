@@ -102,13 +102,15 @@ impl From<Format> for Encoding {
 }
 
 /// The slice of input that some records came from. Whatever is made from them keeps it, and so holds its credit.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Origin {
     /// Reads well before a number, as in `readings.jsonl, line`.
     pub place: Arc<str>,
     pub first_line: u64,
     /// Whether the source has other partitions still to read, which may hold earlier times.
     pub holds_watermark: bool,
+    /// Where a source has partitions, each of which has its own watermark.
+    pub partition: Option<usize>,
     #[serde(skip)]
     pub credit: Credit,
 }

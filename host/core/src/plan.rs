@@ -104,6 +104,8 @@ pub struct LookupPolicy {
     pub retry_delay: Duration,
     pub max_retry_delay: Duration,
     pub retry_on_empty: bool,
+    /// For how long a record waits for a system that cannot be reached, before its time starts to run.
+    pub max_outage: Duration,
     pub cache: Option<CachePolicy>,
 }
 

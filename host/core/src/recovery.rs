@@ -95,6 +95,18 @@ pub struct Misfit(pub String);
 #[derive(Debug)]
 pub struct Passing(pub String);
 
+/// A fault that may pass, in which a system has not been reached at all.
+#[derive(Debug)]
+pub struct Unreachable(pub String);
+
+impl Display for Unreachable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Unreachable {}
+
 impl Display for Misfit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
@@ -121,5 +133,7 @@ pub fn is_passing(error: &anyhow::Error) -> bool {
                 TimedOut | Interrupted | ResourceBusy | StaleNetworkFileHandle | NetworkDown | HostUnreachable
             )
     };
-    error.chain().any(|cause| cause.is::<Passing>() || cause.downcast_ref().is_some_and(passes))
+    error
+        .chain()
+        .any(|cause| cause.is::<Passing>() || cause.is::<Unreachable>() || cause.downcast_ref().is_some_and(passes))
 }

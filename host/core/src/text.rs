@@ -60,3 +60,6 @@ pub fn size(bytes: usize) -> String {
         _ => format!("{bytes} bytes"),
     }
 }
+
+/// In a message, it comes before each line that the user is to copy.
+pub const LISTED: &str = "\n    ";

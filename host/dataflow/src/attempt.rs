@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use parking_lot::Mutex;
 use penstock_core::connector::{Sink, SinkStart, SourceStart};
+use penstock_core::function::Level;
 use penstock_core::plan::Producer;
 use penstock_core::recovery::{Checkpoints, Misfit, Node, Shelf};
 use penstock_formats::header_line;
@@ -66,7 +67,8 @@ impl Attempt {
                 thread.spawn_scoped(scope, move || writer.run(sink.as_mut(), backlog, deliveries))?;
                 writers.push(sender);
             }
-            let mut committer = Committer { job: &job, control, checkpoints, notes: self.notes.clone() };
+            let mut committer =
+                Committer { job: &job, control, checkpoints, notes: self.notes.clone(), lighter: Vec::new() };
             let (sender, commits) = unbounded();
             let thread = thread::Builder::new().name("commit".to_owned());
             thread.spawn_scoped(scope, move || control.guard("the committer", || committer.run(commits)))?;
@@ -105,7 +107,9 @@ impl Attempt {
             })?;
         }
         let may_correct = node.info.has_changes || plan.takes_changes(Producer::Source { source, output: 0 });
-        let start = SourceStart { is_checkpointed: self.job.is_checkpointed, remembered, may_correct };
+        let (job, name) = (self.job.surroundings.clone(), node.name.clone());
+        let warn = Arc::new(move |message: &str| (job.log)(Level::Warn, &format!("source `{name}`: {message}")));
+        let start = SourceStart { is_checkpointed: self.job.is_checkpointed, remembered, may_correct, warn };
         let opened = is_opened.then(|| (node.info.open)(start)).transpose()?.filter(|_| !has_ended);
         Reader::start(&node.name, opened, plan.parallelism, self.control.bell.clone())
     }

@@ -52,7 +52,7 @@ pub struct Clock<'a> {
 }
 
 fn no_place(credit: Credit) -> Origin {
-    Origin { place: Arc::default(), first_line: 0, holds_watermark: false, credit }
+    Origin { credit, ..Origin::default() }
 }
 
 impl<'a> Clock<'a> {
@@ -243,6 +243,11 @@ impl<'a> Clock<'a> {
                 reader.caught_up_at.get_or_insert_with(Instant::now);
                 self.job.metrics.sources[source].behind.set(0);
             }
+            SourceEvent::Waiting => reader.caught_up_at = None,
+            SourceEvent::Partitions(counts) => {
+                let origin = no_place(reader.budget.charge(TICK_BYTES));
+                self.send_work(origin, source, None, None, Some(counts));
+            }
             SourceEvent::Loaded => {
                 reader.is_loaded = true;
                 self.send_mark(source, Progress::Loaded);
@@ -258,19 +263,26 @@ impl<'a> Clock<'a> {
                 (reader.progress, reader.caught_up_at) = (chunk.progress, None);
                 let wakes = std::mem::take(&mut reader.is_idle).then_some(Mark { seq: 0, progress: Progress::Active });
                 let credit = reader.budget.charge(chunk.bytes.len() + TICK_BYTES);
-                let Chunk { first_line, holds_watermark, .. } = chunk;
-                let origin = Origin { place: chunk.place.clone(), first_line, holds_watermark, credit };
-                self.send_work(origin, source, Some(chunk), wakes);
+                let Chunk { first_line, holds_watermark, partition, .. } = *chunk;
+                let origin = Origin { place: chunk.place.clone(), first_line, holds_watermark, partition, credit };
+                self.send_work(origin, source, Some(chunk), wakes, None);
             }
         }
     }
 
     fn send_mark(&mut self, source: usize, progress: Progress) {
         let origin = no_place(self.readers[source].budget.charge(TICK_BYTES));
-        self.send_work(origin, source, None, Some(Mark { seq: Order::LAST_SEQ, progress }));
+        self.send_work(origin, source, None, Some(Mark { seq: Order::LAST_SEQ, progress }), None);
     }
 
-    fn send_work(&mut self, origin: Origin, source: usize, chunk: Option<Chunk>, mark: Option<Mark>) {
+    fn send_work(
+        &mut self,
+        origin: Origin,
+        source: usize,
+        chunk: Option<Box<Chunk>>,
+        mark: Option<Mark>,
+        partitions: Option<Arc<[bool]>>,
+    ) {
         let (backlog, count) = (&self.control.backlog, self.workers.len());
         let in_turn = (0..count).map(|offset| (self.next_tick as usize + offset) % count);
         let worker = in_turn.min_by_key(|worker| backlog[*worker].load(SeqCst)).unwrap_or(0);
@@ -279,8 +291,9 @@ impl<'a> Clock<'a> {
         let work = Work {
             source,
             worker,
-            chunk: Mutex::new(chunk.map(Box::new)),
+            chunk: Mutex::new(chunk),
             marks: Vec::from_iter(mark),
+            partitions,
             budget,
             memory,
             sent,

@@ -1,9 +1,9 @@
 //! The thread that turns a cut into a checkpoint, and then publishes its output.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use crossbeam_channel::Receiver;
+use crossbeam_channel::{Receiver, RecvTimeoutError};
 use penstock_core::connector::{OnCommit, Staged};
 use penstock_core::recovery::{Changes, Checkpoints, Node};
 use penstock_operators::JobContext;
@@ -11,6 +11,8 @@ use penstock_operators::JobContext;
 use crate::command::{Command, Turn};
 use crate::control::Control;
 use crate::notes::{Notes, STAGED};
+
+const QUIET: Duration = Duration::from_secs(5);
 
 pub enum Part {
     Changes(Changes),
@@ -34,16 +36,28 @@ pub struct Committer<'a> {
     pub checkpoints: Option<&'a dyn Checkpoints>,
     /// Those of the last checkpoint.
     pub notes: Notes,
+    /// By sink: a note that can replace one which holds output that has since been published.
+    pub lighter: Vec<(usize, Vec<u8>)>,
 }
 
 impl Committer<'_> {
     /// Returns once the clock has hung up, or the job has failed.
     pub fn run(&mut self, commits: Receiver<Commit>) -> Result<()> {
-        for commit in commits {
+        let mut is_finished = false;
+        loop {
+            let commit = match commits.recv_timeout(QUIET) {
+                Ok(commit) => commit,
+                Err(RecvTimeoutError::Timeout) => {
+                    self.lighten(is_finished)?;
+                    continue;
+                }
+                Err(RecvTimeoutError::Disconnected) => return self.lighten(is_finished),
+            };
+            is_finished = commit.is_finished;
             let parts = commit.parts.iter().collect();
             // Whoever kept back a part has reported why before letting go.
             if self.control.failed_at().is_some_and(|(failed, _)| failed <= commit.tick) {
-                break;
+                return Ok(());
             }
             self.commit(parts, &commit)?;
             if let Some((command, checkpoints)) = commit.command.zip(self.checkpoints) {
@@ -51,7 +65,13 @@ impl Committer<'_> {
             }
             self.control.lower(&self.control.is_committing);
         }
-        Ok(())
+    }
+
+    /// A job that rests must not depend on its sinks' markers, which may expire.
+    fn lighten(&mut self, is_finished: bool) -> Result<()> {
+        let Some(checkpoints) = self.checkpoints.filter(|_| !self.lighter.is_empty()) else { return Ok(()) };
+        let changes = self.lighter.drain(..).map(|(sink, note)| self.notes.set(Node::Sink(sink), STAGED, note));
+        checkpoints.commit(changes.collect(), is_finished, None).map(drop).context("cannot write a checkpoint")
     }
 
     fn commit(&mut self, parts: Vec<Part>, commit: &Commit) -> Result<()> {
@@ -84,6 +104,7 @@ impl Committer<'_> {
             }
             self.notes = notes;
         }
+        self.lighter = staged.iter().filter_map(|(sink, part)| Some((*sink, part.note_after()?))).collect();
         staged.into_iter().try_for_each(|(sink, part)| part.publish().with_context(failed(sink)))?;
         calls.into_iter().for_each(|call| call());
         Ok(())

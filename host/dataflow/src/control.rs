@@ -25,6 +25,8 @@ pub struct Control {
     pub loaded: Vec<AtomicBool>,
     /// By worker: the chunks that it has yet to decode.
     pub backlog: Vec<AtomicUsize>,
+    /// What sinks hold in memory for the next checkpoint.
+    pub buffered_bytes: AtomicUsize,
     /// The subtasks that have passed on the end of their input.
     pub subtasks_ended: AtomicUsize,
     /// The bits of an `f64`: the share of bounded input that has been read, or NaN.
@@ -46,6 +48,7 @@ impl Control {
             wake_at: i64::MAX.into(),
             loaded: (0..operators).map(|_| false.into()).collect(),
             backlog: (0..workers).map(|_| 0.into()).collect(),
+            buffered_bytes: 0.into(),
             subtasks_ended: 0.into(),
             progress: f64::NAN.to_bits().into(),
             digests: Mutex::default(),

@@ -24,6 +24,9 @@ const LARGEST_SAMPLE: u64 = 16 << 20;
 /// Groups travel through memory, so few move at a time once state has outgrown it.
 const GROUPS_AT_ONCE_FROM_DISK: usize = 64;
 
+/// With more output than this in memory, a checkpoint comes early.
+const MOST_BUFFERED: usize = 16 << 20;
+
 pub struct Cuts<'a> {
     job: &'a JobContext,
     control: &'a Control,
@@ -54,9 +57,14 @@ impl<'a> Cuts<'a> {
         self.last.checked_add(self.every.filter(|_| next_tick > self.uncut)?)
     }
 
+    fn has_much_to_save(&self) -> bool {
+        self.job.memory.has_many_changes()
+            || (self.job.is_checkpointed && self.control.buffered_bytes.load(SeqCst) > MOST_BUFFERED)
+    }
+
     /// Whether reading must wait for a checkpoint to be written.
     pub fn is_behind(&self) -> bool {
-        self.control.is_committing.load(SeqCst) && self.job.memory.has_many_changes()
+        self.control.is_committing.load(SeqCst) && self.has_much_to_save()
     }
 
     /// Commits at once. Unlike the last cut, this one does not wait for a stream that has stalled.
@@ -69,7 +77,7 @@ impl<'a> Cuts<'a> {
         let moves: Vec<_> =
             (0..self.owners.len()).filter(|_| ending.is_none()).filter_map(|it| self.move_of(it)).collect();
         let is_due = !self.control.is_committing.load(SeqCst)
-            && self.deadline(tick).is_some_and(|at| at <= Instant::now() || self.job.memory.has_many_changes());
+            && self.deadline(tick).is_some_and(|at| at <= Instant::now() || self.has_much_to_save());
         // The journals of a group's old owner and its new one must not meet in one checkpoint.
         let commits = is_due || ending.is_some() || (!moves.is_empty() && self.job.is_checkpointed);
         let parts = commits.then(|| self.begin_commit(tick, readers, ending == Some(Ending::Finished), None));

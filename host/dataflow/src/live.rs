@@ -76,6 +76,11 @@ impl Live {
         if frame(&plan) != frame(&job.plan) {
             bail!(Obstacle::NeedsRestart("records would take another way through the job".to_owned()));
         }
+        if let Some((sink, _)) =
+            plan.sinks.iter().zip(&job.plan.sinks).find(|(new, old)| new.info.framing != old.info.framing)
+        {
+            bail!(Obstacle::NeedsRestart(format!("the sink `{}` would write other columns", sink.name)));
+        }
         if let Some((sink, _)) = plan.sinks.iter().zip(&job.plan.sinks).find(|(new, old)| new.format != old.format) {
             let cause = format!("the sink `{}` would have other columns", sink.name);
             if may_drop.contains(&sink.name) {

@@ -57,6 +57,14 @@ impl Notes {
         }
     }
 
+    /// Returns what journals the change.
+    pub fn set(&mut self, node: Node, name: &str, bytes: Vec<u8>) -> Changes {
+        let mut journal = Vec::new();
+        Cell::named(name.as_bytes(), Some(&bytes)).write(&mut journal);
+        self.0.entry(node).or_default().insert(name.into(), bytes);
+        Changes { node, shelf: Shelf::Notes, journal }
+    }
+
     pub fn forget(&mut self, node: Node) {
         self.0.remove(&node);
     }
@@ -67,7 +75,11 @@ impl Notes {
         let changes = plan.nodes().map(|node| {
             let ([old, new], mut journal) =
                 ([before, self].map(|notes| notes.0.get(&node).unwrap_or(&none)), Vec::new());
-            for name in new.keys().chain(old.keys()).filter(|name| old.get(*name) != new.get(*name)) {
+            for name in new
+                .keys()
+                .filter(|name| old.get(*name) != new.get(*name))
+                .chain(old.keys().filter(|it| !new.contains_key(*it)))
+            {
                 Cell::named(name, new.get(name).map(Vec::as_slice)).write(&mut journal);
             }
             Changes { node, shelf: Shelf::Notes, journal }

@@ -9,7 +9,7 @@ use penstock_core::plan::OperatorNode;
 use penstock_core::recovery::{Changes, Node, PENDING, Shelf};
 use penstock_operators::{Element, Operator, Produced};
 use penstock_row::wire::NO_TIME;
-use penstock_state::{Progress, Tracker};
+use penstock_state::{Mark, Partitions, Progress, Tracker};
 
 use crate::command::Turn;
 use crate::committer::Part;
@@ -17,7 +17,7 @@ use crate::links::Envelope;
 use crate::notes::{WATERMARKS, Watermarks};
 use crate::stage::{Seat, Start};
 use crate::tick::{Cut, Move, Task, Tick};
-use crate::topology::Feed;
+use crate::topology::{Feed, Head};
 
 pub struct Subtask {
     seat: Seat,
@@ -25,13 +25,16 @@ pub struct Subtask {
     index: usize,
     operator: Operator,
     tracker: Tracker,
+    /// By feed.
+    partitions: Vec<Partitions>,
 }
 
 impl Subtask {
     pub fn new(seat: &Seat, stage: usize, index: usize) -> Subtask {
         let tracker = Tracker::new(seat.stages[stage].lanes.iter().copied());
         let operator = Operator::new(&seat.job, index, seat.worker);
-        let mut subtask = Subtask { seat: seat.clone(), stage, index, operator, tracker };
+        let partitions = seat.stages[stage].feeds.iter().map(|_| Partitions::default()).collect();
+        let mut subtask = Subtask { seat: seat.clone(), stage, index, operator, tracker, partitions };
         if let Some(Err(error)) = seat.start.as_ref().map(|start| subtask.restore(start)) {
             seat.control.fail_before(0, error.context(format!("cannot restore operator `{}`", subtask.node().name)));
         }
@@ -125,12 +128,25 @@ impl Subtask {
         // Where one record reaches both sides, the broadcast side has it first.
         envelopes.sort_by_key(|envelope| (!self.feeds()[envelope.feed].is_broadcast, envelope.feed, envelope.from));
         let (mut parcels, mut runs, mut marks, mut unread) = (Vec::new(), 0, Vec::new(), Vec::new());
+        let feeds = &self.seat.stages[self.stage].feeds;
+        let is_read =
+            |feed: &Feed| feed.makes_watermarks && tick.work().is_some_and(|it| feed.sender == Head::Source(it.source));
+        if let Some(counts) = tick.work().and_then(|work| work.partitions.as_ref()) {
+            for (feed, partitions) in feeds.iter().zip(&mut self.partitions).filter(|(feed, _)| is_read(feed)) {
+                let progress = Progress::Watermark(partitions.count(counts.clone()));
+                marks.push((feed.first_lane, Mark { seq: 0, progress }));
+            }
+        }
         for envelope in envelopes {
-            let feed = &self.feeds()[envelope.feed];
+            let (feed, partitions) = (&feeds[envelope.feed], &mut self.partitions[envelope.feed]);
+            let mut of_source = tick.origin.partition.filter(|_| is_read(feed)).map(|it| partitions.reading(it));
             runs += usize::from(!envelope.parcels.is_empty());
             parcels.extend(envelope.parcels);
             unread.extend(envelope.unread);
-            for mark in envelope.marks {
+            for mut mark in envelope.marks {
+                if let (Progress::Watermark(time), Some(of_source)) = (&mut mark.progress, &mut of_source) {
+                    *time = of_source(*time);
+                }
                 if feed.makes_watermarks && matches!(mark.progress, Progress::Watermark(_)) {
                     marks.extend((0..feed.lanes).map(|lane| (feed.first_lane + lane, mark)));
                 } else {

@@ -45,6 +45,8 @@ pub struct Work {
     pub worker: usize,
     pub chunk: Mutex<Option<Box<Chunk>>>,
     pub marks: Vec<Mark>,
+    /// Which of the source's partitions count from now on.
+    pub partitions: Option<Arc<[bool]>>,
     pub budget: Arc<Budget>,
     pub memory: Arc<StateMemory>,
     pub sent: Instant,

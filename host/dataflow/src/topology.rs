@@ -45,6 +45,8 @@ pub struct Feed {
     pub lanes: usize,
     /// Whether watermarks begin in the sending stage, so that any of its subtasks speaks for all.
     pub makes_watermarks: bool,
+    /// The head of the sending stage.
+    pub sender: Head,
 }
 
 struct Cutter<'a> {
@@ -127,11 +129,18 @@ impl Cutter<'_> {
             sender.targets.push(to);
             sender.targets.len() - 1
         });
-        let is_lookup =
-            matches!(sender.head, Head::Operator(operator) if self.plan.operators[operator].lookup.is_some());
+        let sender = sender.head;
+        let is_lookup = matches!(sender, Head::Operator(operator) if self.plan.operators[operator].lookup.is_some());
         let (receiver, lanes) = (&mut self.stages[to], if is_lookup { self.plan.parallelism } else { 1 });
         let is_broadcast = inlet.port == Port::Broadcast;
-        receiver.feeds.push(Feed { name, is_broadcast, first_lane: receiver.lanes.len(), lanes, makes_watermarks });
+        receiver.feeds.push(Feed {
+            name,
+            is_broadcast,
+            first_lane: receiver.lanes.len(),
+            lanes,
+            makes_watermarks,
+            sender,
+        });
         receiver.lanes.extend(vec![LaneRole { in_watermark: inlet.in_watermark, broadcast: is_broadcast }; lanes]);
         Target::Stage { port, feed: receiver.feeds.len() - 1 }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
 
 use anyhow::{Context, Result};
@@ -58,7 +59,7 @@ impl Writer<'_> {
     pub fn run(&self, sink: &mut dyn Sink, backlog: &[u8], deliveries: Receiver<Delivery>) {
         // Both outlive the report of a failure, since the committer takes letting go of a cut for having done it.
         let mut waiting = BTreeMap::new();
-        if !self.job.is_checkpointed || self.job.plan.sinks[self.index].info.path.is_some() {
+        if !self.job.is_checkpointed || !self.job.plan.sinks[self.index].info.is_stream() {
             return self.guard(|| {
                 sink.write(backlog)?;
                 self.merge(Way::Direct(sink), &deliveries, &mut waiting)
@@ -80,7 +81,16 @@ impl Writer<'_> {
     }
 
     fn put(&self, sink: &mut dyn Sink, lines: &[u8]) -> Result<()> {
-        self.job.metrics.sinks[self.index].busy.measure(|| sink.write(lines))
+        self.weighing(sink, |sink| sink.write(lines))
+    }
+
+    fn weighing<T>(&self, sink: &mut dyn Sink, act: impl FnOnce(&mut dyn Sink) -> Result<T>) -> Result<T> {
+        let (before, outcome) = (sink.buffered(), self.job.metrics.sinks[self.index].busy.measure(|| act(sink)));
+        self.control.buffered_bytes.fetch_add(sink.buffered().wrapping_sub(before), SeqCst);
+        if sink.buffered() < before {
+            self.control.ring();
+        }
+        outcome
     }
 
     fn guard(&self, work: impl FnOnce() -> Result<()>) {
@@ -148,7 +158,9 @@ impl Writer<'_> {
             _ = written.recv();
         }
         let part = match way {
-            Way::Direct(sink) => sink.stage()?.map(|staged| Part::Staged(self.index, staged)),
+            Way::Direct(sink) => {
+                self.weighing(*sink, |sink| sink.stage())?.map(|staged| Part::Staged(self.index, staged))
+            }
             Way::Queued(_, unwritten) => {
                 let backlog = unwritten.lock().iter().map(|lines| &lines[..]).collect::<Vec<_>>().concat();
                 Some(Part::Note(Node::Sink(self.index), BACKLOG, backlog))

@@ -46,7 +46,7 @@ pub struct Input {
 }
 
 pub enum Reading {
-    Chunk(Chunk),
+    Chunk(Box<Chunk>),
     /// The end of the file as it is now. A last line without its line break is still held.
     AtEnd,
 }
@@ -127,7 +127,7 @@ impl Input {
                 self.begin(spec).with_context(|| self.name.clone())?;
             }
             if let Some(chunk) = self.cut()? {
-                return Ok(Reading::Chunk(chunk));
+                return Ok(Reading::Chunk(Box::new(chunk)));
             }
             if at_end {
                 let is_whole = !is_final || self.rest.trim_ascii().is_empty();

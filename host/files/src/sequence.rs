@@ -81,7 +81,7 @@ impl Sequence {
         if let Some(input) = &mut self.standard_input {
             self.may_block = true;
             return Ok(if let Reading::Chunk(chunk) = input.read(bytes, true, &self.spec)? {
-                Some(chunk)
+                Some(*chunk)
             } else {
                 None
             });
@@ -109,7 +109,7 @@ impl Sequence {
             let holds_watermark = !self.unread.is_empty() && !self.spec.files_in_sequence;
             self.unread.push_front(file);
             let behind = (!is_stream).then(|| self.unread.iter().take(OPEN_FILES).map(Tracked::unread_bytes).sum());
-            return Ok(Some(Chunk { progress, holds_watermark, behind, ..chunk }));
+            return Ok(Some(Chunk { progress, holds_watermark, behind, ..*chunk }));
         }
         Ok(None)
     }
@@ -199,7 +199,7 @@ impl Sequence {
         let remember = Some(mem::take(&mut self.remember)).filter(|it| self.is_checkpointed && !it.is_empty());
         let empty = || Chunk::new(Vec::new(), Arc::new(Format::Text.into()), Arc::default(), 0);
         let chunk = chunk.or_else(|| remember.as_ref().map(|_| empty()))?;
-        Some(SourceEvent::Chunk(Chunk { remember: remember.unwrap_or_default(), ..chunk }))
+        Some(SourceEvent::Chunk(Box::new(Chunk { remember: remember.unwrap_or_default(), ..chunk })))
     }
 }
 

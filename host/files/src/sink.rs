@@ -65,7 +65,7 @@ pub fn sink(spec: SinkSpec) -> Result<SinkInfo, BadSetting> {
         }
         Ok(Box::new(stream))
     };
-    Ok(SinkInfo { format, path, open: Arc::new(open) })
+    Ok(SinkInfo { format, path, framing: None, open: Arc::new(open) })
 }
 
 /// Standard output, a pipe or a device.

@@ -17,4 +17,4 @@ pub use encode::{Encoder, header_line, show};
 pub use error::BadValue;
 pub use frame::{split_records, whole_records};
 pub use json::write::row_to_json;
-pub use time::{check_time, check_time_pattern, event_time, format_time};
+pub use time::{check_time, check_time_pattern, event_time, format_time, parse_instant};

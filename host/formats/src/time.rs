@@ -95,3 +95,8 @@ pub fn check_time_pattern(pattern: &str) -> Result<(), String> {
     let sample = strtime::format(pattern, Timestamp::UNIX_EPOCH).map_err(|error| error.to_string())?;
     by_pattern(pattern, &sample).map(drop).map_err(|error| error.to_string())
 }
+
+/// As text is read for an event time, in milliseconds.
+pub fn parse_instant(text: &str) -> Result<i64, BadValue> {
+    parse_time(text, &TimeFormat::Standard)
+}

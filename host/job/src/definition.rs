@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use crate::document::{Document, Value, json};
-use crate::report::{Invalid, without_passwords};
+use crate::report::{Invalid, SECRET_KEYS, without_passwords};
 
 /// A server's catalog stores it.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -31,7 +31,15 @@ fn mask(value: &mut Json) {
     match value {
         Json::String(text) => *text = without_passwords(text),
         Json::Array(items) => items.iter_mut().for_each(mask),
-        Json::Object(entries) => entries.values_mut().for_each(mask),
+        Json::Object(entries) => {
+            for (key, entry) in entries {
+                let is_written_in = entry.as_str().is_some_and(|text| !text.contains("${secret:"));
+                if is_written_in && SECRET_KEYS.iter().any(|end| key.to_ascii_lowercase().ends_with(end)) {
+                    *entry = "***".into();
+                }
+                mask(entry);
+            }
+        }
         _ => {}
     }
 }

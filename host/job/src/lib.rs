@@ -2,6 +2,7 @@
 
 mod definition;
 mod document;
+mod ends;
 mod functions;
 mod gates;
 mod graph;

@@ -192,13 +192,18 @@ impl Planner<'_> {
         };
         let (settings, found) = (&self.job.lookups[index], self.lookups[index].as_ref()?);
         let (given, function) = (query_values(query).len(), &info.name);
-        if given != found.parameters {
-            let message =
-                format!("the query has {} `?` to bind, but the function `{function}` gives {given}", found.parameters);
-            settings.table.error("query", message);
+        if let Some(wanted) = found.parameters.filter(|wanted| *wanted != given) {
+            let what = if settings.table.has("query") {
+                format!("the query has {wanted} `?`")
+            } else {
+                format!("the lookup has {wanted} values")
+            };
+            settings.table.error("query", format!("{what} to bind, but the function `{function}` gives {given}"));
         }
         let fits = match row {
-            Type::Record(_) | Type::Json | Type::Map(_) => check_columns(&found.columns, row),
+            Type::Record(_) | Type::Json | Type::Map(_) => {
+                found.columns.as_ref().map_or(Ok(()), |it| check_columns(it, row))
+            }
             other => Err(format!("a row is read into a struct with a field for each column, not into {other}")),
         };
         if let Err(cause) = fits {

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
-use penstock_core::text::printable;
+use penstock_core::text::{LISTED, printable};
 
 const MOST_SHOWN: usize = 100;
 
@@ -77,15 +77,21 @@ impl Report {
             let (name, text) = &self.texts[place.text];
             let mark =
                 AnnotationKind::Primary.span(text.floor_char_boundary(place.start)..text.ceil_char_boundary(place.end));
-            let title = Level::ERROR.primary_title(printable(&without_passwords(message)));
-            Renderer::plain().render(&[title.element(Snippet::source(text).path(name).annotation(mark))]) + "\n\n"
+            let message = without_passwords(message);
+            let mut parts = message.split(LISTED).map(printable);
+            let title = Level::ERROR.primary_title(parts.next().unwrap_or_default());
+            let shown = Renderer::plain().render(&[title.element(Snippet::source(text).path(name).annotation(mark))]);
+            [shown].into_iter().chain(parts).collect::<Vec<_>>().join(LISTED) + "\n\n"
         });
         let count = if errors.len() == 1 { "1 error".to_owned() } else { format!("{} errors", errors.len()) };
         Invalid(format!("{}{} has {count}", shown.collect::<String>(), self.texts[0].0))
     }
 }
 
-/// Stars out the passwords of URLs, and keeps every other byte where it is.
+/// How the names of keys end whose values are credentials.
+pub const SECRET_KEYS: [&str; 7] = ["password", "secret", "authorization", "api-key", "api_key", "token", "key.pem"];
+
+/// Stars out the passwords of URLs and keys, and keeps every other byte where it is.
 pub fn without_passwords(text: &str) -> String {
     let mut masked = text.to_owned();
     let mut hide = |range: Range<usize>| {
@@ -103,9 +109,18 @@ pub fn without_passwords(text: &str) -> String {
             hide(start + colon + 1..start + end);
         }
     }
-    for (at, mark) in text.to_ascii_lowercase().match_indices("password=") {
-        let value = &text[at + mark.len()..];
-        hide(at + mark.len()..at + mark.len() + value.find(['&', '"', '\n']).unwrap_or(value.len()));
+    let lower = text.to_ascii_lowercase();
+    for (at, name) in SECRET_KEYS.iter().flat_map(|name| lower.match_indices(name)) {
+        let rest = &text[at + name.len()..];
+        let Some(value) = rest.trim_start_matches(['"', '\'', ' ']).strip_prefix('=').map(str::trim_start) else {
+            continue;
+        };
+        let (value, ends) = match value.strip_prefix(['"', '\'']) {
+            Some(quoted) => (quoted, [value.as_bytes()[0].into(), '\n', '\n']),
+            None => (value, ['&', '"', '\n']),
+        };
+        let start = text.len() - value.len();
+        hide(start..start + value.find(ends).unwrap_or(value.len()));
     }
     masked
 }

@@ -8,9 +8,9 @@ use penstock_core::plan::{Consumer, Edge, SinkFormat, SinkNode};
 use penstock_formats::Encoder;
 use penstock_row::{Field, Type};
 
+use crate::ends::Sink;
 use crate::graph::Node;
 use crate::planner::Planner;
-use crate::spec::Sink;
 use crate::stream::{Shape, check_columns, shapes_of};
 
 /// Records that pass unchanged keep their format, where it is known well enough to write.
@@ -21,20 +21,24 @@ fn input_format(shapes: &[Shape]) -> FileFormat {
     }
 }
 
+fn common_columns(shapes: &[Shape]) -> Option<Vec<String>> {
+    shapes.first()?.columns.clone().filter(|_| shapes.iter().all(|it| it.columns == shapes[0].columns))
+}
+
+/// A field may be in only some of the inputs.
+fn check_fields(fields: &[String], shapes: &[Shape]) -> Result<(), String> {
+    let known =
+        shapes.iter().map(|shape| shape.columns.clone()).collect::<Option<Vec<_>>>().filter(|it| !it.is_empty());
+    let wanted = Type::Record(fields.iter().map(|field| Field::new(field, Type::Json)).collect());
+    known.map_or(Ok(()), |known| check_columns(&known.concat(), &wanted))
+}
+
 fn columns(spec: &Sink<'_>, shapes: &[Shape]) -> Option<Vec<String>> {
     let Some(columns) = spec.columns.clone() else {
-        let first = shapes.first()?.columns.clone().filter(|_| shapes.iter().all(|it| it.columns == shapes[0].columns));
-        return first
-            .or_else(|| spec.table.refuse("url", "set `columns`: the input does not have one fixed set of fields"));
+        let advice = "set `columns`: the input does not have one fixed set of fields";
+        return common_columns(shapes).or_else(|| spec.table.refuse("url", advice));
     };
-    // A column may be in only some of the inputs.
-    if let Some(known) =
-        shapes.iter().map(|shape| shape.columns.clone()).collect::<Option<Vec<_>>>().filter(|it| !it.is_empty())
-    {
-        let wanted = Type::Record(columns.iter().map(|column| Field::new(column, Type::Json)).collect());
-        check_columns(&known.concat(), &wanted).map_err(|cause| spec.table.error("columns", cause)).ok()?;
-    }
-    Some(columns)
+    check_fields(&columns, shapes).map_err(|cause| spec.table.error("columns", cause)).ok().map(|()| columns)
 }
 
 fn sink_format(spec: &Sink<'_>, format: FileFormat, shapes: &[Shape]) -> Option<SinkFormat> {
@@ -69,17 +73,19 @@ impl Planner<'_> {
         }
         let shapes = shapes_of(streams.iter());
         let connector = SinkSpec {
-            name: spec.table.name.to_owned(),
-            url: spec.url.clone()?,
-            format: spec.format,
             input_format: if spec.columns.is_some() { FileFormat::Csv } else { input_format(&shapes) },
-            overwrite: spec.overwrite,
+            input_columns: common_columns(&shapes),
+            ..spec.connector.clone()?
         };
         let info = spec.table.accept(self.resources.sink(connector))?;
         if let Some(clash) = info.path.as_deref().and_then(|path| self.clash(&resolved(path))) {
             spec.table.error("url", clash);
         }
-        let format = sink_format(spec, info.format, &shapes)?;
+        if let Some(Err(cause)) = info.framing.as_ref().map(|framing| check_fields(&framing.fields, &shapes)) {
+            spec.table.error("input", format!("the sink cannot write this input: {cause}"));
+        }
+        let has_text = info.framing.as_ref().is_none_or(|framing| framing.has_text);
+        let format = if has_text { sink_format(spec, info.format, &shapes)? } else { SinkFormat::Json };
         for known in shapes.iter().filter_map(|shape| shape.format.clone()) {
             if let Err(cause) = Encoder::new(&Encoding::from(known), &format) {
                 spec.table.error("input", format!("the sink cannot write this input: {cause}"));

@@ -53,6 +53,7 @@ impl Planner<'_> {
             if is_standard_input(&connector.url.text) && earlier.any(|other| is_standard_input(&other.url.text)) {
                 table.error("url", "only one source can read standard input");
             }
+            connector.job.clone_from(&self.plan.name);
             (connector.wanted, connector.is_broadcast) = (self.wanted(index), behind_broadcasts.contains(&index));
             let Some(info) = table.accept(self.resources.source(connector)) else { continue };
             let stream = Stream {

@@ -1,17 +1,14 @@
-//! The keys of a job file, and their defaults. Nothing here looks beyond one table.
+//! The keys of a job file and of its operators, and their defaults. Nothing here looks beyond one table.
 
 use std::time::Duration;
 
-use penstock_core::batch::TimeFormat;
-use penstock_core::connector::{FileFormat, LookupSpec, SourceSpec, Url};
+use penstock_core::connector::Url;
 use penstock_core::function::Limits;
-use penstock_core::limits::{
-    GUEST_MEMORY_BYTES, GUEST_OUTPUT_BYTES, JOB_NODES, LOOKUP_CAPACITY, PARALLELISM, WINDOWS_PER_RECORD,
-};
-use penstock_core::plan::{CachePolicy, LookupOrder, LookupPolicy, Route, WindowShape, WindowSpec};
-use penstock_formats::check_time_pattern;
+use penstock_core::limits::{GUEST_MEMORY_BYTES, GUEST_OUTPUT_BYTES, JOB_NODES, PARALLELISM, WINDOWS_PER_RECORD};
+use penstock_core::plan::{Route, WindowShape, WindowSpec};
 
 use crate::document::{Document, Value};
+use crate::ends::{Lookup, Sink, Source, lookup, sink, source};
 use crate::report::At;
 use crate::table::Table;
 
@@ -29,15 +26,6 @@ pub struct JobSpec<'a> {
 pub struct Time {
     pub field: Option<At<String>>,
     pub disorder_ms: i64,
-}
-
-pub struct Source<'a> {
-    pub table: Table<'a>,
-    pub connector: Option<SourceSpec>,
-    pub time: Time,
-    pub idle_after: Option<Duration>,
-    pub change_field: Option<String>,
-    pub dead_letters: bool,
 }
 
 /// The case of the function's broadcast type that an input fills, if the job file names one, and the input.
@@ -63,24 +51,6 @@ pub struct Operator<'a> {
     pub time: Time,
     pub limits: Limits,
     pub dead_letters: bool,
-}
-
-pub struct Lookup<'a> {
-    pub table: Table<'a>,
-    pub connector: Option<LookupSpec>,
-    pub policy: LookupPolicy,
-}
-
-pub struct Sink<'a> {
-    pub table: Table<'a>,
-    pub url: Option<Url>,
-    pub input: Vec<At<String>>,
-    pub format: Option<FileFormat>,
-    pub columns: Option<Vec<String>>,
-    pub delimiter: Option<u8>,
-    pub header: bool,
-    pub escape_formulas: bool,
-    pub overwrite: bool,
 }
 
 pub fn milliseconds(duration: Duration) -> i64 {
@@ -127,70 +97,12 @@ impl<'a> JobSpec<'a> {
     }
 }
 
-fn format(table: &Table<'_>) -> Option<FileFormat> {
-    use FileFormat::*;
-    table.choice("format", &[("json", Json), ("jsonl", Json), ("csv", Csv), ("tsv", Tsv), ("text", Text)])
-}
-
-fn delimiter(table: &Table<'_>) -> Option<u8> {
-    match table.text("delimiter")?.as_bytes() {
-        [byte] if !b"\"\r\n".contains(byte) => Some(*byte),
-        br"\t" => Some(b'\t'),
-        _ => table.refuse("delimiter", "`delimiter` must be one ASCII character, and no quote or line break"),
-    }
-}
-
-fn dead_letters(table: &Table<'_>) -> bool {
+pub fn dead_letters(table: &Table<'_>) -> bool {
     table.choice("on_error", &[("fail", false), ("dead-letter", true)]).unwrap_or(false)
 }
 
-fn time(table: &Table<'_>) -> Time {
+pub fn time(table: &Table<'_>) -> Time {
     Time { field: table.at("event_time", Table::text), disorder_ms: table.duration("disorder").map_or(0, milliseconds) }
-}
-
-fn time_format(table: &Table<'_>) -> Option<TimeFormat> {
-    match table.text("time_format")?.as_str() {
-        "milliseconds" => Some(TimeFormat::Standard),
-        "seconds" => Some(TimeFormat::Seconds),
-        pattern => check_time_pattern(pattern).map(|()| TimeFormat::Pattern(pattern.to_owned())).map_or_else(
-            |cause| {
-                let expected = "\"milliseconds\", \"seconds\" or a pattern such as \"%d/%m/%Y %H:%M:%S\"";
-                table.refuse("time_format", format!("`time_format` must be {expected}: {cause}"))
-            },
-            Some,
-        ),
-    }
-}
-
-fn source(table: Table<'_>) -> Source<'_> {
-    let url = table.url(table.need("url"));
-    let connector = SourceSpec {
-        name: table.name.to_owned(),
-        url: url.clone().unwrap_or_default(),
-        follow: table.flag("follow"),
-        poll_every: table.positive_duration("poll_every"),
-        time_format: time_format(&table).unwrap_or_default(),
-        format: format(&table),
-        columns: table.strings("columns"),
-        delimiter: delimiter(&table),
-        quoted: table.flag("quote").unwrap_or(true),
-        files_in_sequence: table.flag("files_in_sequence").unwrap_or(false),
-        table: table.text("table"),
-        query: table.text("query"),
-        primary_key: table.strings("primary_key"),
-        wanted: Vec::new(),
-        is_broadcast: false,
-    };
-    let source = Source {
-        connector: url.map(|_| connector),
-        time: time(&table),
-        idle_after: table.positive_duration("idle_after"),
-        change_field: table.text("change_field"),
-        dead_letters: dead_letters(&table),
-        table,
-    };
-    source.table.refuse_unknown_keys();
-    source
 }
 
 fn broadcast(table: &Table<'_>) -> Option<Vec<BroadcastInput>> {
@@ -262,53 +174,4 @@ fn operator(table: Table<'_>) -> Operator<'_> {
     };
     operator.table.refuse_unknown_keys();
     operator
-}
-
-fn lookup(table: Table<'_>) -> Lookup<'_> {
-    use LookupOrder::*;
-    let cache = |cache: &Table<'_>| {
-        let entries = cache.number("entries", 1..=10_000_000).unwrap_or(10_000);
-        Some(CachePolicy { entries, ttl: cache.positive_duration(cache.need("ttl"))? })
-    };
-    let policy = LookupPolicy {
-        order: table
-            .choice("order", &[("ordered", Ordered), ("unordered", Unordered), ("per-key", PerKey)])
-            .unwrap_or(Ordered),
-        capacity: table.number("capacity", 1..=LOOKUP_CAPACITY).unwrap_or(30),
-        timeout: table.positive_duration("timeout").unwrap_or(Duration::from_secs(10)),
-        retries: table.number("retries", 0..=1_000_000).unwrap_or(2) as u32,
-        retry_delay: table.positive_duration("retry_delay").unwrap_or(Duration::from_millis(100)),
-        max_retry_delay: table.positive_duration("max_retry_delay").unwrap_or(Duration::from_secs(5)),
-        retry_on_empty: table.flag("retry_on_empty").unwrap_or(false),
-        cache: table.within("cache", cache),
-    };
-    let connections = table.number("connections", 1..=1000).unwrap_or(32);
-    let (url, query) = (table.url(table.need("url")), table.text(table.need("query")));
-    table.refuse_unknown_keys();
-    Lookup {
-        connector: url.zip(query).map(|(url, query)| LookupSpec {
-            name: table.name.to_owned(),
-            url,
-            query,
-            connections,
-        }),
-        policy,
-        table,
-    }
-}
-
-fn sink(table: Table<'_>) -> Sink<'_> {
-    let sink = Sink {
-        url: table.url(table.need("url")),
-        input: table.names(table.need("input")).unwrap_or_default(),
-        format: format(&table),
-        columns: table.strings("columns"),
-        delimiter: delimiter(&table),
-        header: table.flag("header").unwrap_or(true),
-        escape_formulas: table.flag("escape_formulas").unwrap_or(true),
-        overwrite: table.flag("overwrite").unwrap_or(false),
-        table,
-    };
-    sink.table.refuse_unknown_keys();
-    sink
 }

@@ -4,10 +4,10 @@ use std::cell::RefCell;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use penstock_core::connector::{BadSetting, Url};
+use penstock_core::connector::{BadSetting, Pairs, Url};
 use penstock_core::text::{closest, excerpt, size, suggestion};
 
-use crate::document::{Document, Entry, Item, Value};
+use crate::document::{Document, Entry, Item, Value, json};
 use crate::report::{At, Place};
 
 /// Long enough for any use, and short enough that sums of times cannot overflow.
@@ -152,6 +152,27 @@ impl<'a> Table<'a> {
             self.get(key, "a table", |item| if let Value::Table(it) = &item.value { Some(it) } else { None })?;
         let place = self.entry(key)?.key_place;
         Some(Table { name: key, place, entries, document: self.document, asked: RefCell::default() })
+    }
+
+    /// A table of anything that can be spelled as text. Dots in a name make tables, and are put back.
+    pub fn pairs(&self, key: &'a str) -> Pairs {
+        let mut pairs = Pairs::new();
+        self.table(key).inspect(|table| table.flatten("", &mut pairs));
+        pairs
+    }
+
+    fn flatten(&self, prefix: &str, pairs: &mut Pairs) {
+        for Entry { key, item, .. } in self.entries {
+            match (&item.value, item.text()) {
+                (Value::Table(_), _) => {
+                    self.table(key).into_iter().for_each(|it| it.flatten(&format!("{prefix}{key}."), pairs))
+                }
+                (Value::List(_), _) => self.error(key, format!("`{key}` must be text, a number, or true or false")),
+                (value, text) => {
+                    pairs.push((format!("{prefix}{key}"), text.map_or_else(|| json(value).to_string(), str::to_owned)))
+                }
+            }
+        }
     }
 
     /// Reads an inner table, and reports the keys that `read` did not ask for.

@@ -38,7 +38,7 @@ impl Surroundings {
 
 /// One for each attempt, and another from each swap on.
 pub struct JobContext {
-    pub(crate) surroundings: Arc<Surroundings>,
+    pub surroundings: Arc<Surroundings>,
     pub plan: Arc<Plan>,
     pub is_checkpointed: bool,
     /// These are by operator.

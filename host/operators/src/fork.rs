@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
-use penstock_core::batch::{Meta, Origin, Payload, Span};
-use penstock_core::credit::Credit;
+use penstock_core::batch::{Meta, Payload, Span};
 use penstock_core::keys::{KEY_GROUPS, key_group};
 use penstock_core::plan::Port;
 use penstock_state::Mark;
@@ -87,10 +86,6 @@ impl Fork {
     }
 }
 
-pub(crate) fn nowhere() -> Arc<Origin> {
-    Arc::new(Origin { place: Arc::default(), first_line: 0, holds_watermark: false, credit: Credit::default() })
-}
-
 /// Records and keys, without their rows.
 fn copy(elements: &[(Element<'_>, u32)]) -> Parcel {
     let (Decoded { edge, port, payload, .. }, mut bytes) = (&**elements[0].0.decoded, Vec::new());
@@ -104,7 +99,8 @@ fn copy(elements: &[(Element<'_>, u32)]) -> Parcel {
         Item { meta, row: Span::default(), key, hash: *hash }
     });
     let (items, bytes) = (items.collect(), bytes::Bytes::from(bytes));
-    let payload = Arc::new(Payload { origin: nowhere(), encoding: payload.encoding.clone(), bytes: bytes.clone() });
+    let payload =
+        Arc::new(Payload { origin: Arc::default(), encoding: payload.encoding.clone(), bytes: bytes.clone() });
     let (rows, _credit) = Default::default();
     Parcel { decoded: Arc::new(Decoded { edge: *edge, port: *port, payload, rows, keys: bytes, _credit }), items }
 }

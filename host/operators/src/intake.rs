@@ -218,6 +218,9 @@ impl Intake {
                 time.map(|time| item.meta.time = time).map_err(|error| error.within(&field.name))
             });
         }
+        if payload.origin.partition.is_some() {
+            self.latest_time = NO_TIME;
+        }
         for Item { meta, .. } in decoding.items.iter().filter(|_| !payload.origin.holds_watermark) {
             if meta.time > self.latest_time {
                 self.latest_time = meta.time;

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use penstock_core::batch::{Batch, Meta};
+use penstock_core::batch::{Batch, Encoding, Meta};
+use penstock_core::connector::Framing;
 use penstock_core::credit::Credit;
 use penstock_core::order::Order;
 use penstock_core::plan::{SinkFormat, SinkNode};
-use penstock_formats::Encoder;
+use penstock_formats::{BadValue, Decoder, Encoder};
+use penstock_row::{Field, Type, Write};
 
 use crate::Reject;
 use crate::by_encoding::ByEncoding;
@@ -46,11 +48,57 @@ pub struct LineEncoder {
     sink: String,
     format: SinkFormat,
     encoders: ByEncoding<Encoder>,
+    framer: Option<Framer>,
+}
+
+/// Makes the `Frame`s that a sink to another system takes.
+struct Framer {
+    fields: Type,
+    has_text: bool,
+    decoders: ByEncoding<Decoder>,
+    ends: Vec<usize>,
+}
+
+impl Framer {
+    fn new(Framing { fields, has_text }: &Framing) -> Framer {
+        let fields = fields.iter().map(|name| Field::new(name, Type::Option(Box::new(Type::Json))));
+        Framer {
+            fields: Type::Record(fields.collect()),
+            has_text: *has_text,
+            decoders: ByEncoding::new(),
+            ends: vec![],
+        }
+    }
+
+    /// As `Encoder::encode`.
+    fn encode<'a>(
+        &mut self,
+        (encoding, encoder): (&Arc<Encoding>, &mut Encoder),
+        mut records: impl Iterator<Item = &'a [u8]>,
+        out: &mut Vec<u8>,
+        ends: &mut Vec<usize>,
+    ) -> Result<(), BadValue> {
+        let make = || Decoder::new(encoding, &self.fields);
+        let mut decoder = (!self.fields.fields().is_empty()).then(|| self.decoders.get(encoding, make)).transpose()?;
+        records.try_for_each(|record| {
+            let at = out.reserve_u32();
+            decoder.as_mut().map_or(Ok(()), |decoder| decoder.decode(record, out))?;
+            if self.has_text {
+                encoder.encode(std::iter::once(record), out, &mut self.ends)?;
+                self.ends.clear();
+                out.pop();
+            }
+            out.set_u32(at, out.len() - at - 4);
+            ends.push(out.len());
+            Ok(())
+        })
+    }
 }
 
 impl LineEncoder {
     pub fn new(node: &SinkNode) -> LineEncoder {
-        LineEncoder { sink: node.name.clone(), format: node.format.clone(), encoders: ByEncoding::new() }
+        let framer = node.info.framing.as_ref().map(Framer::new);
+        LineEncoder { sink: node.name.clone(), format: node.format.clone(), encoders: ByEncoding::new(), framer }
     }
 
     /// Leaves out the records that cannot be written.
@@ -61,7 +109,11 @@ impl LineEncoder {
         while ends.len() < records.len() {
             let encoder = self.encoders.get(&payload.encoding, || Encoder::new(&payload.encoding, &self.format));
             let rows = records[ends.len()..].iter().map(|meta| meta.span.of(&payload.bytes));
-            if let Err(cause) = encoder.and_then(|encoder| encoder.encode(rows, &mut bytes, &mut ends)) {
+            let encoded = encoder.and_then(|encoder| match &mut self.framer {
+                Some(framer) => framer.encode((&payload.encoding, encoder), rows, &mut bytes, &mut ends),
+                None => encoder.encode(rows, &mut bytes, &mut ends),
+            });
+            if let Err(cause) = encoded {
                 let reason = format!("sink `{}` cannot write a record: {cause}", self.sink);
                 rejects.push(Reject::of_record(reason, &records[ends.len()], payload));
                 bytes.truncate(ends.last().copied().unwrap_or(0));

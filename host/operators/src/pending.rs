@@ -139,7 +139,7 @@ pub fn restore(
             });
         }
         let (credit, bytes) = (credit.more(bytes.len() + size_of_val(&items[..])), bytes::Bytes::from(bytes));
-        let origin = Arc::new(Origin { place: place.clone(), first_line: *first_line, holds_watermark: false, credit });
+        let origin = Arc::new(Origin { place: place.clone(), first_line: *first_line, credit, ..Origin::default() });
         let payload = Arc::new(Payload { origin, encoding: encoding.clone(), bytes: bytes.clone() });
         let decoded =
             Decoded { edge, port: Port::First, payload, rows: bytes.clone(), keys: bytes, _credit: Credit::default() };

@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
-use std::time::Instant;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use foldhash::fast::RandomState;
@@ -11,14 +12,20 @@ use lru::LruCache;
 use parking_lot::Mutex;
 use penstock_core::batch::{Encoding, Format};
 use penstock_core::connector::Lookup;
+use penstock_core::function::Level;
 use penstock_core::metrics::OperatorMetrics;
 use penstock_core::plan::{LookupNode, LookupPolicy};
+use penstock_core::recovery::Unreachable;
 use penstock_formats::{BadValue, Decoder};
 use penstock_row::wire::answer;
 use penstock_row::{Type, Write};
+use tokio::time::error::Elapsed;
 
 use crate::context::OnAnswer;
 use crate::{JobContext, Surroundings};
+
+/// Between tries to reach a system that is away.
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// A request's one final outcome, as `wit/function.wit` lays it out.
 #[derive(Clone)]
@@ -46,6 +53,10 @@ pub struct Pool {
     query_type: Type,
     row_type: Type,
     queues: Mutex<Queues>,
+    name: String,
+    /// Whether the user has been told that its system is away.
+    is_out: AtomicBool,
+    is_abandoned: AtomicBool,
 }
 
 /// By query: its answer, and when that came.
@@ -64,6 +75,7 @@ impl Pool {
         let entries = node.policy.cache.and_then(|cache| NonZeroUsize::new(cache.entries));
         let cache = entries.map(|entries| LruCache::with_hasher(entries, RandomState::default()));
         let queues = Mutex::new(Queues { waiting: VecDeque::new(), tasks: 0, answers: Vec::new(), cache });
+        let (name, is_out, is_abandoned) = (job.plan.operators[operator].name.clone(), false.into(), false.into());
         let (on_answer, job) = (job.on_answer.clone(), job.surroundings.clone());
         Arc::new(Pool {
             job,
@@ -74,6 +86,9 @@ impl Pool {
             query_type,
             row_type,
             queues,
+            name,
+            is_out,
+            is_abandoned,
         })
     }
 
@@ -88,6 +103,7 @@ impl Pool {
 
     /// Drops the requests that have not been sent.
     pub fn abandon(&self) {
+        self.is_abandoned.store(true, Relaxed);
         self.queues.lock().waiting.clear();
     }
 
@@ -128,7 +144,7 @@ impl Pool {
     }
 
     async fn fetch(&self, query: &[u8]) -> Answer {
-        let (asked, outcome) = (Instant::now(), tokio::time::timeout(self.policy.timeout, self.attempts(query)).await);
+        let (asked, outcome) = (Instant::now(), self.outlast_outage(query).await);
         self.metrics().lookup_latency.add(asked.elapsed());
         let Ok(lines) = outcome else {
             self.metrics().lookups_timed_out.add(1);
@@ -150,11 +166,30 @@ impl Pool {
         }
     }
 
-    async fn attempts(&self, query: &[u8]) -> anyhow::Result<Vec<u8>> {
+    /// A database that restarts must not turn into failed or timed-out records.
+    async fn outlast_outage(&self, query: &[u8]) -> Result<anyhow::Result<Vec<u8>>, Elapsed> {
+        let (since, mut delay) = (Instant::now(), self.policy.retry_delay.min(LONGEST_PAUSE));
+        loop {
+            let is_patient = since.elapsed() < self.policy.max_outage && !self.is_abandoned.load(Relaxed);
+            match tokio::time::timeout(self.policy.timeout, self.attempts(query, is_patient)).await? {
+                Err(error) if is_patient && error.is::<Unreachable>() => {
+                    if !self.is_out.swap(true, Relaxed) {
+                        (self.job.log)(Level::Warn, &format!("`{}` is waiting for its lookup: {error:#}", self.name));
+                    }
+                    tokio::time::sleep(delay).await;
+                    delay = (delay * 2).min(LONGEST_PAUSE);
+                }
+                outcome => return Ok(outcome.inspect(|_| self.is_out.store(false, Relaxed))),
+            }
+        }
+    }
+
+    async fn attempts(&self, query: &[u8], is_patient: bool) -> anyhow::Result<Vec<u8>> {
         let mut delay = self.policy.retry_delay;
         for _ in 0..self.policy.retries {
             match self.lookup.ask(&self.query_type, query).await {
                 Ok(lines) if !(lines.is_empty() && self.policy.retry_on_empty) => return Ok(lines),
+                Err(error) if is_patient && error.is::<Unreachable>() => return Err(error),
                 _ => tokio::time::sleep(delay).await,
             }
             delay = delay.saturating_mul(2).min(self.policy.max_retry_delay);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use penstock_core::batch::{Batch, Change, Format, Meta, Origin, Payload};
-use penstock_core::connector::Chunk;
+use penstock_core::connector::{Chunk, Records};
 use penstock_core::plan::SourceNode;
 use penstock_core::text::excerpt;
 use penstock_formats::{BadValue, Decoder, split_records, utf8};
@@ -35,12 +35,16 @@ impl ChunkSplitter {
 
     /// Returns the good records, and the bad ones.
     pub fn split(&mut self, chunk: Chunk, origin: &Arc<Origin>) -> (Batch, Vec<Reject>) {
-        let mut records = split_records(&chunk.bytes, &chunk.encoding.format);
+        let lines = || Records { good: split_records(&chunk.bytes, &chunk.encoding.format), bad: Vec::new() };
+        let Records { good: mut records, bad } = chunk.records.unwrap_or_else(lines);
         let payload = Arc::new(Payload { origin: origin.clone(), encoding: chunk.encoding, bytes: chunk.bytes.into() });
         records.iter_mut().zip(chunk.changes).for_each(|(record, change)| record.change = change);
         // Plain text is checked by what reads it, since a function may want its bytes.
         let is_sound = payload.encoding.format == Format::Text || utf8(&payload.bytes).is_ok();
-        let mut rejects = Vec::new();
+        let reject = |(meta, cause)| {
+            Reject::of_record(format!("source `{}` has a bad record: {cause}", self.name), &meta, &payload)
+        };
+        let mut rejects: Vec<_> = bad.into_iter().map(reject).collect();
         if !is_sound || self.change_field.is_some() {
             records.retain_mut(|record| {
                 let reason =

@@ -19,7 +19,7 @@ use penstock_formats::format_time;
 use penstock_state::Mark;
 use serde_json::{Value, json};
 
-use crate::fork::{Copied, nowhere};
+use crate::fork::Copied;
 use crate::reread::reread;
 use crate::taps::as_json;
 use crate::{Element, Fork, JobContext, Moment, Operator, Parcel, Surroundings};
@@ -185,7 +185,7 @@ impl Twins {
             items.iter_mut().zip(count..).for_each(|(item, index)| item.meta.line = index);
             count += items.len() as u32;
         }
-        let moment = Moment { tick, now, origin: &nowhere() };
+        let moment = Moment { tick, now, origin: &Arc::default() };
         let [live, candidate] = &mut self.twins;
         let outcomes = [live.tick(moment, &parcels, &marks)?, candidate.tick(moment, &parcels, &marks)?];
         self.compare(&Element::of(&parcels, false), outcomes);

@@ -53,18 +53,7 @@ pub fn source(spec: SourceSpec, inbox: Option<Arc<Inbox>>) -> Result<SourceInfo,
         Ok(Box::new(Reader { inbox, name, encoding, place, answers, line, rest, is_loaded, may_block })
             as Box<dyn Source>)
     };
-    Ok(SourceInfo {
-        format: Some(Format::Json),
-        file_format: FileFormat::Json,
-        columns: None,
-        is_endless: true,
-        follows: true,
-        can_replay: true,
-        query: None,
-        has_changes: false,
-        paths: Vec::new(),
-        open: Arc::new(open),
-    })
+    Ok(SourceInfo::new(true, Arc::new(open)))
 }
 
 struct Reader {
@@ -115,6 +104,6 @@ impl Source for Reader {
         let (mouth, committed) =
             (self.inbox.mouth.clone(), FromProcess::Committed { source: self.name.clone(), line: self.line });
         chunk.on_commit = Some(Box::new(move || mouth.say(&committed)));
-        Ok(SourceEvent::Chunk(chunk))
+        Ok(SourceEvent::Chunk(Box::new(chunk)))
     }
 }

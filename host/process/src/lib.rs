@@ -6,7 +6,8 @@ mod reports;
 mod resources;
 mod served;
 mod session;
+mod unchecked;
 
 pub use host::{Host, machine_memory};
-pub use resources::Resources;
+pub use resources::{Aim, Resources};
 pub use served::serve_order;

@@ -4,6 +4,8 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use parking_lot::Mutex;
@@ -12,8 +14,8 @@ use penstock_core::fence::Fence;
 use penstock_core::function::Component;
 use penstock_core::secrets::Secrets;
 
-use crate::Host;
 use crate::inbox::Inbox;
+use crate::{Host, unchecked};
 
 type Loaded = Result<Arc<dyn Component>, String>;
 
@@ -23,9 +25,24 @@ pub struct Resources<'a> {
     secrets: Secrets,
     served: Option<(&'a Served, &'a BTreeMap<String, PathBuf>)>,
     components: RefCell<HashMap<PathBuf, Loaded>>,
-    /// Whether to let a source pass that only a server can run.
-    pub is_only_checking: bool,
+    pub aim: Aim,
+    /// Why each database that could not be reached was not.
+    pub unreached: RefCell<Vec<String>>,
 }
+
+/// What a plan is made for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Aim {
+    Run,
+    /// Lets a source pass that only a server can run, and a database that is away.
+    Check,
+    /// Tries every connector.
+    CheckConnections,
+}
+
+/// How long `run` waits for a database at its start.
+const DATABASE_WAIT: Duration = Duration::from_secs(30);
+const DATABASES: &str = "`mysql://`, `mariadb://` or `postgres://`";
 
 /// What all plans of a server's job share. A swap finds its connectors here, so it does not touch their systems.
 pub(crate) struct Served {
@@ -33,6 +50,7 @@ pub(crate) struct Served {
     pub inbox: Arc<Inbox>,
     pub sources: Known<SourceInfo>,
     pub lookups: Known<LookupInfo>,
+    pub sinks: Known<SinkInfo>,
 }
 
 /// By name.
@@ -42,6 +60,10 @@ pub(crate) type Known<T> = Mutex<HashMap<String, T>>;
 fn scheme(url: &Url) -> Option<&str> {
     let (scheme, rest) = url.text.split_once(':')?;
     (scheme != "file" && (rest.starts_with("//") || matches!(scheme, "sqlite" | "http" | "jdbc"))).then_some(scheme)
+}
+
+fn is_database_server(scheme: &str) -> bool {
+    matches!(scheme, "mysql" | "mariadb" | "postgres" | "postgresql")
 }
 
 fn unsupported<T>(scheme: Option<&str>, supported: &str) -> Result<T, BadSetting> {
@@ -61,7 +83,14 @@ fn once<T: Clone>(
 
 impl<'a> Resources<'a> {
     pub fn local(host: &'a Host, secrets: Secrets) -> Resources<'a> {
-        Resources { host, secrets, served: None, components: RefCell::default(), is_only_checking: false }
+        Resources {
+            host,
+            secrets,
+            served: None,
+            components: RefCell::default(),
+            aim: Aim::Run,
+            unreached: RefCell::default(),
+        }
     }
 
     pub(crate) fn on(self, served: &'a Served, components: &'a BTreeMap<String, PathBuf>) -> Resources<'a> {
@@ -70,6 +99,27 @@ impl<'a> Resources<'a> {
 
     fn served(&self) -> Option<&Served> {
         self.served.map(|(served, _)| served)
+    }
+
+    fn probes(&self) -> bool {
+        self.aim == Aim::CheckConnections
+    }
+
+    /// A database's tables are part of the plan, so making one connects to it.
+    fn database<T>(&self, ask: impl Fn() -> Result<T, BadSetting>, unchecked: fn() -> T) -> Result<T, BadSetting> {
+        let since = Instant::now();
+        loop {
+            let bad = match ask() {
+                Err(bad) if bad.is_unreachable => bad,
+                outcome => return outcome,
+            };
+            let is_first = self.unreached.borrow().is_empty();
+            if self.aim != Aim::Run || self.served.is_some() || !is_first || since.elapsed() > DATABASE_WAIT {
+                self.unreached.borrow_mut().push(bad.message.clone());
+                return if self.aim == Aim::Check { Ok(unchecked()) } else { Err(bad) };
+            }
+            thread::sleep(Duration::from_millis(250));
+        }
     }
 }
 
@@ -94,29 +144,46 @@ impl penstock_job::Resources for Resources<'_> {
     }
 
     fn source(&self, spec: SourceSpec) -> Result<SourceInfo, BadSetting> {
-        let inbox = self.served().map(|served| served.inbox.clone());
+        let (inbox, runtime) = (self.served().map(|served| served.inbox.clone()), self.host.runtime());
         once(self.served().map(|it| &it.sources), spec.name.clone(), || match scheme(&spec.url) {
             None => penstock_files::source(spec),
-            Some("sqlite") => penstock_sql::source(spec, self.host.runtime()),
-            Some("http") if spec.url.text == "http:" => match inbox.is_some() || self.is_only_checking {
+            Some("kafka") => penstock_kafka::source(spec, self.probes()),
+            Some(scheme) if scheme == "sqlite" || is_database_server(scheme) => {
+                self.database(|| penstock_sql::source(spec.clone(), runtime), unchecked::source)
+            }
+            Some("http") if spec.url.text == "http:" => match inbox.is_some() || self.aim != Aim::Run {
                 true => crate::inbox::source(spec, inbox),
                 false => Err(BadSetting::new("url", "`http:` needs a server; use `penstock deploy`")),
             },
-            other => unsupported(other, "a file, a folder, a glob, `-`, `sqlite:FILE` or, on a server, just `http:`"),
+            other => unsupported(
+                other,
+                &format!(
+                    "a file, a folder, a glob, `-`, `kafka://`, `sqlite:FILE`, {DATABASES} or, on a server, just `http:`"
+                ),
+            ),
         })
     }
 
     fn sink(&self, spec: SinkSpec) -> Result<SinkInfo, BadSetting> {
         match scheme(&spec.url) {
             None => penstock_files::sink(spec),
-            other => unsupported(other, "a file, a folder that ends in `/`, or `-`"),
+            Some("kafka") => penstock_kafka::sink(spec, self.probes()),
+            Some(scheme) if is_database_server(scheme) => {
+                let ask = || self.database(|| penstock_sql::sink(spec.clone(), self.host.runtime()), unchecked::sink);
+                once(self.served().map(|it| &it.sinks), format!("{} {:?}", spec.name, spec.input_columns), ask)
+            }
+            other => unsupported(other, &format!("a file, a folder that ends in `/`, `-`, `kafka://`, {DATABASES}")),
         }
     }
 
     fn lookup(&self, spec: LookupSpec) -> Result<LookupInfo, BadSetting> {
+        let runtime = self.host.runtime();
         once(self.served().map(|it| &it.lookups), spec.name.clone(), || match scheme(&spec.url) {
-            Some("sqlite") => penstock_sql::lookup(spec, self.host.runtime()),
-            other => unsupported(other, "`sqlite:FILE`"),
+            Some(scheme) if scheme == "sqlite" || is_database_server(scheme) => {
+                self.database(|| penstock_sql::lookup(spec.clone(), runtime), unchecked::lookup)
+            }
+            Some("http" | "https") => penstock_web::lookup(spec, self.probes(), runtime),
+            other => unsupported(other, &format!("`sqlite:FILE`, `http://`, `https://`, {DATABASES}")),
         })
     }
 }

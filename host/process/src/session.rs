@@ -56,14 +56,18 @@ fn limited_log(mouth: Mouth) -> impl Fn(Level, &str) + Send + Sync {
 impl Session {
     pub fn new(host: Host, order: JobOrder, mouth: Mouth) -> Session {
         let (fence, inbox) = (Arc::new(order.fence.clone()), Arc::new(Inbox::new(mouth.clone(), order.id.clone())));
-        let served = Served { fence, inbox, sources: Mutex::default(), lookups: Mutex::default() };
+        let served =
+            Served { fence, inbox, sources: Mutex::default(), lookups: Mutex::default(), sinks: Mutex::default() };
         let (job, is_stopping, watched, shadow) = Default::default();
         Session { host, order, mouth, served, job, is_stopping, watched, shadow }
     }
 
     fn plan(&self, draft: &Draft) -> Outcome<(Plan, Planned)> {
         let resources = Resources::local(&self.host, self.order.secrets.clone()).on(&self.served, &draft.components);
-        let plan = penstock_job::plan(&draft.definition, &resources)?;
+        let plan = match penstock_job::plan(&draft.definition, &resources) {
+            Err(invalid) if !resources.unreached.borrow().is_empty() => return Err(Kind::Passing.because(invalid)),
+            plan => plan?,
+        };
         let planned = reports::planned(&plan, &self.served.inbox.time_formats.lock());
         Ok((Plan { name: self.order.name.clone(), revision: draft.revision, ..plan }, planned))
     }

@@ -24,7 +24,7 @@ pub struct SourceStats {
     pub name: String,
     pub records: u64,
     pub dead_letters: u64,
-    /// The bytes that are known to be unread.
+    /// What is known to be unread: messages for Kafka, and otherwise bytes.
     pub lag: Option<i64>,
     /// The time for which it had records to give, and the job had no room for them.
     pub back_pressure_seconds: f64,

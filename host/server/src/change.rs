@@ -94,6 +94,7 @@ impl Job {
                 Err(Fault { kind: Kind::NeedsRestart, message }) => message,
                 outcome => return outcome.map(|()| (Action::Swap, None)),
             },
+            _ if next.cause == Cause::Rescale => "its parallelism changes".to_owned(),
             _ => "more has changed than components and their parameters".to_owned(),
         };
         let next = Revision { planned: self.check(next, options).await?, ..next.clone() };

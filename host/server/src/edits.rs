@@ -46,7 +46,12 @@ impl Job {
     pub async fn swap(self: &Arc<Job>, operator: String, swap: Swap, options: Options) -> Outcome<Changed> {
         self.in_turn(move |job, turn| {
             Box::pin(async move {
-                job.change(turn, job.swapped(&operator, &swap)?, (Cause::Swap, None), false, &options).await
+                // Parameters go by name alone, since a value may be private.
+                let function = swap.function.iter().map(|name| format!("{operator}.function = {name}"));
+                let keys: Vec<_> =
+                    function.chain(swap.params.keys().map(|name| format!("{operator}.params.{name}"))).collect();
+                let detail = (!keys.is_empty()).then(|| keys.join(", "));
+                job.change(turn, job.swapped(&operator, &swap)?, (Cause::Swap, detail), false, &options).await
             })
         })
         .await
@@ -76,6 +81,14 @@ impl Job {
         self.in_turn(move |job, turn| {
             Box::pin(async move {
                 let last_change = job.revisions().await?.into_iter().find(|it| it.cause != Cause::Rescale);
+                if let Some(last) =
+                    last_change.as_ref().filter(|it| to.is_none() && it.cause == Cause::AutomaticRollback)
+                {
+                    let failed = last.number - 1;
+                    return Err(Kind::Conflict.because(format!(
+                        "revision {failed} failed and has been rolled back; name a revision with `--to`"
+                    )));
+                }
                 let to = to.or(last_change.map(|it| it.number - 1).filter(|to| *to > 0));
                 let to = to.ok_or_else(|| Kind::Conflict.because(format!("`{}` has no earlier revision", job.name)))?;
                 job.return_to(turn, to, Cause::Rollback, format!("to revision {to}"), &options).await

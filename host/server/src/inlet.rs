@@ -251,6 +251,16 @@ impl Job {
         Ok(())
     }
 
+    pub(crate) async fn has_unread_lines(&self) -> Result<bool> {
+        let Ok(revision) = self.revision() else { return Ok(false) };
+        for source in revision.planned.ingest.keys() {
+            if self.inlet(source).await?.unread() > 0 {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// Lets a running job read the lines that have been acknowledged, unless it is far behind.
     pub(crate) async fn catch_up(&self) {
         let (Some(process), Ok(revision)) = (self.running_process(), self.revision()) else { return };

@@ -61,6 +61,8 @@ impl Process {
         let mut command = Command::new("/proc/self/exe");
         command.arg0("penstock").args([COMMAND, "--", label]).stdin(OwnedFd::from(its)).process_group(0);
         command.env_clear().envs(env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_passed_on)));
+        // The PostgreSQL driver would look for passwords in the operator's home.
+        command.env("HOME", "/nonexistent");
         let (child, (mouth, ear)) =
             (command.kill_on_drop(true).spawn().context("cannot start a process")?, line::open(own)?);
         mouth.say(&Order { cache: base.settings.data_dir.join("cache"), errand });

@@ -172,16 +172,21 @@ impl Server {
     }
 
     /// Its output stays.
-    pub async fn delete(self: &Arc<Server>, name: &str, with_savepoints: bool) -> Outcome<()> {
+    pub async fn delete(self: &Arc<Server>, name: &str, force: bool) -> Outcome<()> {
         let server = self.clone();
         let job = self.job(name)?;
         job.in_turn(move |job, turn| {
             Box::pin(async move {
-                let savepoints = if with_savepoints { Vec::new() } else { job.savepoints().await? };
+                let savepoints = if force { Vec::new() } else { job.savepoints().await? };
                 if !savepoints.is_empty() {
                     let names = quoted_list(savepoints.iter().map(|it| it.name.as_str()));
                     return Err(Kind::Conflict
                         .because(format!("its savepoints would go too: {names}; delete them, or pass `--force`")));
+                }
+                job.catch_up().await;
+                if !force && job.has_unread_lines().await? {
+                    let cause = "it has accepted lines that it has not read; let it run, or pass `--force`";
+                    return Err(Kind::Conflict.because(cause));
                 }
                 job.halt().await;
                 job.tell(Level::Info, "deleted");

@@ -1,67 +1,94 @@
-//! Values on their way to and from the database.
+//! Values on their way to a database.
 
-use anyhow::{Context, Result, ensure};
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use jiter::JsonWriter;
-use penstock_core::limits::RECORD_BYTES;
-use penstock_core::text::size;
-use penstock_formats::row_to_json;
+use anyhow::{Context, Result};
+use penstock_core::connector::query_values;
+use penstock_formats::{format_time, row_to_json};
 use penstock_row::{Reader, Type};
+use sqlx::mysql::MySqlArguments;
+use sqlx::postgres::PgArguments;
 use sqlx::query::Query;
-use sqlx::sqlite::{Sqlite, SqliteArguments, SqliteRow};
-use sqlx::{Column, Row, TypeInfo, ValueRef};
+use sqlx::sqlite::SqliteArguments;
+use sqlx::{MySql, Postgres, SqlStr, Sqlite};
 
-/// Appends some columns of a row as a line of JSON.
-pub fn write_line(row: &SqliteRow, columns: impl Iterator<Item = usize>, out: &mut Vec<u8>) -> Result<()> {
-    let start = out.len();
-    let mut json = JsonWriter::new(&mut *out);
-    json.start_object()?;
-    for index in columns {
-        let name = row.column(index).name();
-        json.write_key(name)?;
-        write_value(row, index, &mut json).with_context(|| format!("column `{name}`"))?;
-    }
-    json.end_object()?;
-    json.finish();
-    ensure!(out.len() - start <= RECORD_BYTES, "the row is over the limit of {}", size(RECORD_BYTES));
-    out.push(b'\n');
-    Ok(())
+#[derive(Clone)]
+pub enum Value {
+    Null,
+    Bool(bool),
+    Int(i128),
+    Float(f64),
+    Text(String),
+    Bytes(Vec<u8>),
+    /// In milliseconds.
+    Instant(i64),
 }
 
-/// SQLite gives each value a type of its own, whatever its column declares.
-fn write_value(row: &SqliteRow, index: usize, json: &mut JsonWriter<'_>) -> Result<()> {
-    let value = row.try_get_raw(index)?;
-    match value.type_info().name() {
-        _ if value.is_null() => json.write_null()?,
-        "INTEGER" => json.write_i64(row.try_get_unchecked(index)?)?,
-        "REAL" => match row.try_get_unchecked::<f64, _>(index)? {
-            number if number.is_finite() => json.write_f64(number)?,
-            infinite => json.write_str(&infinite.to_string())?,
-        },
-        "BLOB" => json.write_str(&BASE64_STANDARD.encode(row.try_get_unchecked::<&[u8], _>(index)?))?,
-        _ => json.write_str(str::from_utf8(row.try_get_unchecked(index)?).ok().context("the text is not UTF-8")?)?,
-    }
-    Ok(())
+/// Those of a function's query.
+pub fn values(ty: &Type, query: &[u8]) -> Result<Vec<Value>> {
+    let mut row = Reader(query);
+    query_values(ty).into_iter().map(|ty| value(&mut row, ty)).collect()
 }
 
-type Bound<'q> = Query<'q, Sqlite, SqliteArguments>;
-
-/// Binds the next value of a row.
-pub fn bind<'q>(query: Bound<'q>, row: &mut Reader<'_>, ty: &Type) -> Result<Bound<'q>> {
+fn value(row: &mut Reader<'_>, ty: &Type) -> Result<Value> {
     Ok(match ty {
-        Type::Bool => query.bind(row.flag()?),
-        Type::Int(int) => {
-            let value = int.value(row.i64()?);
-            query.bind(i64::try_from(value).ok().with_context(|| format!("{value} is too large for SQLite"))?)
+        Type::Bool => Value::Bool(row.flag()?),
+        Type::Int(int) => Value::Int(int.value(row.i64()?)),
+        Type::Timestamp => Value::Instant(row.i64()?),
+        Type::F32 | Type::F64 => Value::Float(row.f64()?),
+        Type::String | Type::Json => Value::Text(str::from_utf8(row.blob()?)?.to_owned()),
+        Type::Bytes => Value::Bytes(row.blob()?.to_owned()),
+        Type::Option(inner) if row.flag()? => value(row, inner)?,
+        Type::Option(_) => Value::Null,
+        Type::Variant(cases) if cases.iter().all(|case| case.ty.is_unit()) => {
+            Value::Text(row.case(cases)?.name.clone())
         }
-        Type::Timestamp => query.bind(row.i64()?),
-        Type::F32 | Type::F64 => query.bind(row.f64()?),
-        Type::String | Type::Json => query.bind(str::from_utf8(row.blob()?)?),
-        Type::Bytes => query.bind(row.blob()?),
-        Type::Option(inner) if row.flag()? => bind(query, row, inner)?,
-        Type::Option(_) => query.bind(None::<i64>),
-        Type::Variant(cases) if cases.iter().all(|case| case.ty.is_unit()) => query.bind(&row.case(cases)?.name),
-        _ => query.bind(row_to_json(row.value(ty)?, ty)?),
+        _ => Value::Text(row_to_json(row.value(ty)?, ty)?),
     })
+}
+
+pub fn for_sqlite(sql: SqlStr, values: &[Value]) -> Result<Query<'static, Sqlite, SqliteArguments>> {
+    values.iter().try_fold(sqlx::query(sql), |query, value| {
+        Ok(match value {
+            Value::Null => query.bind(None::<i64>),
+            Value::Bool(flag) => query.bind(flag),
+            Value::Int(int) => {
+                query.bind(i64::try_from(*int).ok().with_context(|| format!("{int} is too large for SQLite"))?)
+            }
+            Value::Float(number) => query.bind(number),
+            Value::Text(text) => query.bind(text),
+            Value::Bytes(bytes) => query.bind(bytes),
+            Value::Instant(time) => query.bind(time),
+        })
+    })
+}
+
+/// The session's time zone is UTC.
+pub fn for_mysql(sql: SqlStr, values: &[Value]) -> Query<'static, MySql, MySqlArguments> {
+    values.iter().fold(sqlx::query(sql), |query, value| match value {
+        Value::Null => query.bind(None::<&str>),
+        Value::Bool(flag) => query.bind(flag),
+        Value::Int(int) if *int > i64::MAX.into() => query.bind(*int as u64),
+        Value::Int(int) => query.bind(*int as i64),
+        Value::Float(number) => query.bind(number),
+        Value::Text(text) => query.bind(text),
+        Value::Bytes(bytes) => query.bind(bytes),
+        Value::Instant(time) => query.bind(format_time(*time).trim_end_matches('Z')),
+    })
+}
+
+pub fn for_postgres(sql: SqlStr, values: &[Value]) -> Query<'static, Postgres, PgArguments> {
+    values.iter().fold(sqlx::query(sql), |query, value| query.bind(value.for_postgres()))
+}
+
+impl Value {
+    pub fn for_postgres(&self) -> Option<String> {
+        Some(match self {
+            Value::Null => return None,
+            Value::Bool(flag) => flag.to_string(),
+            Value::Int(int) => int.to_string(),
+            Value::Float(number) => number.to_string(),
+            Value::Text(text) => text.clone(),
+            Value::Bytes(bytes) => format!("\\x{}", hex::encode(bytes)),
+            Value::Instant(time) => format_time(*time),
+        })
+    }
 }

@@ -136,3 +136,32 @@ impl BroadcastProcessFunction for Label {
         Ok(())
     }
 }
+
+#[derive(Record)]
+pub struct Changed {
+    old: Option<Json>,
+    new: Option<Json>,
+}
+
+/// Reports each change to a table of any columns.
+#[derive(Function)]
+pub struct Changes;
+
+impl BroadcastProcessFunction for Changes {
+    type Input = Json;
+    type Broadcast = Json;
+    type Output = Changed;
+
+    fn process_element(&self, _: Json, _: &mut Context<Changed>) -> Result<()> {
+        Ok(())
+    }
+
+    fn process_broadcast_element(&self, change: Change<Json>, cx: &mut BroadcastContext<Changed>) -> Result<()> {
+        cx.emit(match change {
+            Change::Insert(row) => Changed { old: None, new: Some(row) },
+            Change::Update { old, new } => Changed { old, new: Some(new) },
+            Change::Delete(row) => Changed { old: Some(row), new: None },
+        });
+        Ok(())
+    }
+}

@@ -13,6 +13,7 @@ mod transforms;
 
 penstock_sdk::export!(
     broadcast::Alert,
+    broadcast::Changes,
     broadcast::Mirror,
     broadcast::Quota,
     broadcast::Label,

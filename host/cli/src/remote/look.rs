@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
-use penstock_protocol::views::{Job, LogLine, RecentError, Revision};
+use penstock_protocol::views::{self, Job, LogLine, RecentError, Revision};
 use serde_json::Value;
 
 use super::{Remote, print};
@@ -77,6 +77,10 @@ impl Remote {
     }
 
     pub(super) fn tap(&self, Tap { job, output, limit }: Tap) -> Result<()> {
+        let state = self.client.get(&["jobs", &job]).answer::<Job>()?.state;
+        if state != views::State::Running {
+            crate::say(format!("{job} is {state}; records will show while it runs"));
+        }
         let call = self.client.get(&["jobs", &job, "tap", &output]).query("limit", limit);
         call.each_event(|record: Value| self.print(&record, Value::to_string))
     }

@@ -85,7 +85,7 @@ pub struct Resume {
 pub struct Delete {
     /// The job's name
     job: String,
-    /// Delete its savepoints too
+    /// Delete its savepoints too, and any lines that it has yet to read
     #[arg(long)]
     force: bool,
 }

@@ -96,7 +96,7 @@ pub fn job(job: &Job) -> String {
         Some(stats.as_ref().map_or_else(|| format!("  {}\n", components(&job.components)), |stats| nodes(job, stats))),
         checkpoint.map(|it| format!("checkpoint {} at {}, {}\n", it.number, it.time, HumanBytes(it.bytes))),
         job.rolled_back.as_ref().map(|cause| format!("rolled back: {cause}\n")),
-        job.error.as_ref().map(|error| format!("error: {error}\n")),
+        job.error.as_ref().map(|error| format!("error: {}\n", error.trim_start_matches("error: "))),
     ]
     .into_iter()
     .flatten()

@@ -1,0 +1,12 @@
+//! The Kafka source and sink. This is the only crate that knows rdkafka.
+
+mod cluster;
+mod messages;
+mod offsets;
+mod producer;
+mod reader;
+mod sink;
+mod source;
+
+pub use sink::sink;
+pub use source::source;

@@ -1,0 +1,127 @@
+//! Sends frames to a topic as messages.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use penstock_core::connector::{Frame, frames};
+use penstock_core::text::excerpt;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
+
+use crate::cluster::{Cluster, Troubles};
+
+/// What Kafka adds to a message, at most.
+const OVERHEAD: usize = 200;
+
+/// How a frame's fields make a message. They are indexes into those.
+#[derive(Clone, Debug)]
+pub struct Layout {
+    pub fields: Vec<String>,
+    pub key: Vec<usize>,
+    pub headers: Vec<(String, usize)>,
+}
+
+pub struct Producer {
+    pub inner: BaseProducer<Troubles>,
+    cluster: Cluster,
+    layout: Layout,
+}
+
+/// Text is itself, as Java's `StringSerializer` writes it, and anything else is JSON.
+fn plain_text(json: &[u8]) -> Cow<'_, [u8]> {
+    match json {
+        [b'"', text @ .., b'"'] if !text.contains(&b'\\') => text.into(),
+        _ => serde_json::from_slice::<String>(json).map_or(json.into(), |text| text.into_bytes().into()),
+    }
+}
+
+pub fn check_sizes(cluster: &Cluster) -> impl Fn(&[u8]) -> Result<()> + use<> {
+    let most = cluster.setting("message.max.bytes").and_then(|most| most.parse().ok()).unwrap_or(1_000_000);
+    move |bytes| {
+        let Some(Frame(large)) =
+            frames(bytes).take_while(|_| bytes.len() + OVERHEAD > most).find(|it| it.0.len() + OVERHEAD > most)
+        else {
+            return Ok(());
+        };
+        bail!("a record of {} bytes is over `message.max.bytes`, {most}: {}", large.len(), excerpt(large))
+    }
+}
+
+impl Producer {
+    pub fn new(cluster: &Cluster, layout: &Layout, more: &[(&str, &str)]) -> Result<Producer> {
+        let usual = [
+            // The same partitions as the Java client.
+            ("partitioner", "murmur2_random"),
+            ("enable.idempotence", "true"),
+            ("delivery.report.only.error", "true"),
+        ];
+        Ok(Producer {
+            inner: cluster.client(&[&usual, more].concat())?,
+            cluster: cluster.clone(),
+            layout: layout.clone(),
+        })
+    }
+
+    pub fn explain(&self, error: KafkaError) -> anyhow::Error {
+        self.inner.poll(Duration::from_millis(1));
+        let error = self.inner.context().undelivered.lock().take().unwrap_or(error);
+        self.cluster.explain(self.inner.context(), error)
+    }
+
+    fn check(&self, wait: Duration) -> Result<()> {
+        self.inner.poll(wait);
+        let undelivered = self.inner.context().undelivered.lock().clone();
+        undelivered.map_or(Ok(()), |error| Err(self.explain(error)))
+    }
+
+    pub fn send(&self, bytes: &[u8]) -> Result<()> {
+        let (Layout { fields: names, key, headers }, mut fields) = (&self.layout, Vec::new());
+        for mut frame in frames(bytes) {
+            fields.clear();
+            names.iter().try_for_each(|_| frame.field().map(|field| fields.push(field)))?;
+            let key = match key[..] {
+                [] => None,
+                [only] => fields[only].map(plain_text),
+                _ => Some(self.composite_key(&fields).into()),
+            };
+            let mut record = BaseRecord::<[u8], [u8]>::to(&self.cluster.topics[0]).payload(frame.0);
+            record.key = key.as_deref();
+            record.headers = (!headers.is_empty()).then(|| {
+                let header = |all: OwnedHeaders, (key, field): &(String, usize)| {
+                    all.insert(Header { key, value: fields[*field].map(plain_text).as_deref() })
+                };
+                headers.iter().fold(OwnedHeaders::new(), header)
+            });
+            while let Err((error, back)) = self.inner.send(record) {
+                if error.rdkafka_error_code() != Some(Code::QueueFull) {
+                    return Err(self.explain(error));
+                }
+                self.check(Duration::from_millis(2))?;
+                record = back;
+            }
+        }
+        self.check(Duration::ZERO)
+    }
+
+    fn composite_key(&self, fields: &[Option<&[u8]>]) -> Vec<u8> {
+        let member = |index: &usize| {
+            [
+                serde_json::Value::from(&*self.layout.fields[*index]).to_string().as_bytes(),
+                b":",
+                fields[*index].unwrap_or(b"null"),
+            ]
+            .concat()
+        };
+        [&b"{"[..], &self.layout.key.iter().map(member).collect::<Vec<_>>().join(&b','), b"}"].concat()
+    }
+
+    /// Waits until all is acknowledged. rdkafka's own way of doing so looks only every 100 ms.
+    pub fn drain(&self) -> Result<()> {
+        while self.inner.in_flight_count() > 0 {
+            self.check(Duration::from_millis(1))?;
+        }
+        self.check(Duration::ZERO)
+    }
+}
