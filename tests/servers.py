@@ -166,7 +166,8 @@ class Kafka(Server):
             ssl.keystore.type=PEM
             ssl.keystore.location={self.folder}/both.pem
             sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256
-            listener.name.sasl_ssl.plain.sasl.jaas.config={login}.plain.PlainLoginModule required user_{USER}="{PASSWORD}";
+            listener.name.sasl_ssl.plain.sasl.jaas.config={login}.plain.PlainLoginModule required \
+                user_{USER}="{PASSWORD}";
             listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config={login}.scram.ScramLoginModule required;
             offsets.topic.replication.factor=1
             offsets.topic.num.partitions=1

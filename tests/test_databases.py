@@ -31,10 +31,10 @@ def test_postgres_types_go_out_and_come_back(job, services):
     columns = (
         "(n NUMERIC, at TIMESTAMPTZ, day DATE, bytes BYTEA, tags TEXT[], doc JSONB, id UUID, yes BOOL, code CHAR(3))"
     )
-    row = "(1.50, '2024-01-01 08:00:00.000001+08', '2024-02-29', '\\x00ff', '{a,b}', '{\"a\": 1}', gen_random_uuid(), true, 'abc')"
-    db.run(
-        f'CREATE TABLE t {columns}; CREATE TABLE "Copy" {columns}; INSERT INTO t VALUES {row}; INSERT INTO t DEFAULT VALUES'
-    )
+    row = "(1.50, '2024-01-01 08:00:00.000001+08', '2024-02-29', "
+    row += "'\\x00ff', '{a,b}', '{\"a\": 1}', gen_random_uuid(), true, 'abc')"
+    db.run(f'CREATE TABLE t {columns}; CREATE TABLE "Copy" {columns}')
+    db.run(f"INSERT INTO t VALUES {row}; INSERT INTO t DEFAULT VALUES")
     first, _ = (
         job.source(url=db.url, table="t", follow=False)
         .sink()

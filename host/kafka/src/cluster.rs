@@ -48,6 +48,9 @@ impl ClientContext for Troubles {
     fn log(&self, _: RDKafkaLogLevel, _: &str, _: &str) {}
 
     fn error(&self, error: KafkaError, reason: &str) {
+        if error.rdkafka_error_code() == Some(Code::PartitionEOF) || matches!(error, KafkaError::PartitionEOF(_)) {
+            return;
+        }
         let mut last = self.last.lock();
         // That all brokers are down says less than why the last one is.
         if last.is_none() || error.rdkafka_error_code() != Some(Code::AllBrokersDown) {

@@ -56,6 +56,8 @@ impl Producer {
             ("partitioner", "murmur2_random"),
             ("enable.idempotence", "true"),
             ("delivery.report.only.error", "true"),
+            // After librdkafka has bootstrapped anew, a transaction hangs. A restart of the job finds brokers that have moved.
+            ("metadata.recovery.strategy", "none"),
         ];
         Ok(Producer {
             inner: cluster.client(&[&usual, more].concat())?,

@@ -48,6 +48,10 @@ async fn inspect(database: &Database, spec: SinkSpec) -> Result<(Writes, Vec<Str
         }
         _ => bad,
     })?;
+    // In the table's order, so that a swap may reorder its fields.
+    let mut pairs: Vec<_> = chosen.into_iter().zip(fields).collect();
+    pairs.sort();
+    let (chosen, fields): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
     let columns: Vec<_> = chosen.iter().map(|index| all[*index].clone()).collect();
     let mut key = None;
     if spec.upsert {
