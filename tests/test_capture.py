@@ -126,7 +126,7 @@ TYPES = [
     ("MEDIUMINT", "-1", -1), ("MEDIUMINT UNSIGNED", "16777215", 16777215), ("INT UNSIGNED", "4294967295", 2**32 - 1),
     ("BIGINT", str(-(2**63)), -(2**63)), ("BIGINT UNSIGNED", str(2**64 - 1), 2**64 - 1), ("INT", "NULL", None),
     ("FLOAT", "0.1", 0.1), ("DOUBLE", "1e300", 1e300), ("DECIMAL(20,4)", "-12.5", -12.5),
-    ("DECIMAL(8,2) ZEROFILL", "0.5", 0.5),
+    ("DECIMAL(8,2) ZEROFILL", "0.5", 0.5), ("TINYINT(1) UNSIGNED", "200", 200),
     ("DECIMAL(10,0)", "100", 100), ("BIT(10)", "513", 513), ("YEAR", "2155", 2155), ("YEAR", "0", 0),
     ("DATE", "'2024-02-29'", "2024-02-29"), ("DATE", "'0000-00-00'", None), ("DATETIME", "'0000-00-00'", None),
     ("DATETIME", "'2024-01-01 08:00:00'", "2024-01-01T08:00:00"),
@@ -252,3 +252,24 @@ def test_a_table_whose_changes_would_be_missed_is_refused(job, mysql, table, cau
     mysql.run(f"CREATE {table}")
     said = following(job, mysql).errors()
     assert cause in said and "capture = false" in said
+
+
+def test_a_table_whose_log_is_never_clear_still_loads_and_changes(job, mysql):
+    mysql.run(LIMITS)
+    done = threading.Event()
+
+    def write():
+        while not done.is_set():
+            mysql.run("SET binlog_format = STATEMENT; UPDATE t SET n = n + 1 WHERE k = 'b'")
+
+    job.source(name="rows", url=mysql.url, table="t").source().operator("alert", key_by="k", broadcast="rows")
+    (writer := threading.Thread(target=write)).start()
+    try:
+        running = job.start()
+        running.send({"k": "a", "n": 9})
+        assert running.take() == ["9 is over 1"]
+        mysql.run("UPDATE t SET n = 5 WHERE k = 'a'")
+        eventually(lambda: running.send({"k": "a", "n": 9}) or running.take() == ["9 is over 5"])
+    finally:
+        done.set()
+        writer.join()

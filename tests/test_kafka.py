@@ -222,3 +222,16 @@ def test_mistakes_are_named(job):
     assert f"did you mean `{topic.name}`" in job.source(url=topic.url + "x").errors("--connect")
     assert "lingr.ms" in job.source([]).sink(url=topic.url + "?lingr.ms=1").errors()
     assert "message.max.bytes" in job.source([{"k": "x" * 2_000_000}]).sink(url=topic.url).failure()
+
+
+def test_topics_keep_their_own_rows_and_a_truncate_takes_all_of_one(job):
+    first, second = Topic(2), Topic()
+    for topic, k, partition in [(first, "a", 1), (second, "b", 0)]:
+        topic.send([{"op": "c", "after": {"k": k, "n": 1}}], lambda _: "same", partition=partition)
+    job.source(name="rows", url=f"{first.url},{second.name}", envelope="debezium").source()
+    running = job.operator("mirror", broadcast="rows").start(p=1)
+    assert sorted(running.take(2)) == ["insert a=1", "insert b=1"]
+    first.send([{"op": "t"}], partition=0)
+    assert running.take() == ["delete a"]
+    running.send({})
+    assert running.take() == ["subtask 0 has b=1"]

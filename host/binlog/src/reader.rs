@@ -71,6 +71,10 @@ pub struct Commit {
     pub changes: Vec<(Option<Image>, Option<Image>)>,
     /// Why the table may have changed in a way that `changes` does not tell.
     pub doubt: Option<String>,
+    /// Whether it took the table for itself, and so is seen wholly or not at all, with all before it.
+    pub is_exclusive: bool,
+    /// In microseconds. Zero where the log does not say.
+    pub time: u64,
     /// Whether the server had nothing more.
     pub is_heartbeat: bool,
 }
@@ -164,7 +168,7 @@ impl Reader {
     }
 
     fn announce(&mut self, stage: Stage, time: u64) -> Result<()> {
-        self.is_old = time != 0 && time < self.since;
+        (self.is_old, self.commit.time) = (time != 0 && time < self.since, time);
         ensure!(mem::replace(&mut self.stage, stage) == Stage::Between, "a transaction has no end in the log");
         Ok(())
     }
@@ -221,6 +225,8 @@ impl Reader {
             self.stage = Stage::Within;
             return Ok(());
         }
+        let verbs = ["alter table", "create table", "drop table", "rename table", "truncate"];
+        self.commit.is_exclusive = verbs.iter().any(|verb| text.starts_with(verb));
         if self.stage == Stage::Announced || text == "commit" || text == "rollback" {
             self.stage = Stage::Between;
         }

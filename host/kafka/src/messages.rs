@@ -1,7 +1,9 @@
 //! From Kafka's messages to records and changes.
 
 use std::borrow::Cow;
+use std::ffi::CStr;
 use std::sync::Arc;
+use std::{ptr, slice};
 
 use foldhash::HashMap;
 use penstock_core::batch::{Change, CsvDialect, Encoding, Format, Meta, Span};
@@ -9,12 +11,13 @@ use penstock_core::cells::Cell;
 use penstock_core::connector::{FileFormat, Records, SourceSpec};
 use penstock_formats::find_header;
 use rdkafka::Message;
-use rdkafka::message::{BorrowedMessage, Headers};
+use rdkafka::bindings::{rd_kafka_header_get_all, rd_kafka_message_headers};
+use rdkafka::message::BorrowedMessage;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-/// A checkpoint has a table's rows under this and their message's key.
+/// A checkpoint has a table's rows under this, their topic and their message's key.
 pub const ROW: &[u8] = b"kafka row ";
 
 /// The records of one partition, on their way into a chunk.
@@ -24,6 +27,8 @@ pub struct Gathered {
     pub records: Records,
     pub first_offset: i64,
     pub remember: Vec<u8>,
+    /// It deletes rows of other partitions too, so it must come after what they have gathered.
+    pub has_truncated: bool,
 }
 
 impl Gathered {
@@ -41,6 +46,28 @@ impl Gathered {
         let meta = self.append(change, offset, record);
         self.records.good.push(meta);
     }
+}
+
+fn row_name(message: &BorrowedMessage<'_>, key: &[u8]) -> Vec<u8> {
+    [ROW, message.topic().as_bytes(), b" ", key].concat()
+}
+
+/// rdkafka's own way to them panics on a name that is not UTF-8.
+#[allow(unsafe_code)]
+fn headers<'a>(message: &'a BorrowedMessage<'_>) -> impl Iterator<Item = (Cow<'a, str>, Option<&'a [u8]>)> {
+    let mut list = ptr::null_mut();
+    // SAFETY: the message is alive. Without headers, the list stays null.
+    unsafe { rd_kafka_message_headers(message.ptr(), &raw mut list) };
+    (0..).take_while(move |_| !list.is_null()).map_while(move |index| {
+        let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
+        // SAFETY: on success these point into the list, which lives as long as the message.
+        unsafe {
+            let is_there =
+                rd_kafka_header_get_all(list, index, &raw mut name, &raw mut value, &raw mut size) as i32 == 0;
+            let value = || (!value.is_null()).then(|| slice::from_raw_parts(value.cast(), size));
+            is_there.then(|| (CStr::from_ptr(name).to_string_lossy(), value()))
+        }
+    })
 }
 
 #[derive(Deserialize)]
@@ -123,7 +150,11 @@ impl Shaper {
             (Some("c" | "r" | "u"), Some(_)) => self.put(message, before, after, out),
             (Some("d"), _) if before.is_some() || message.key().is_some() => self.put(message, before, None, out),
             (Some("t"), _) => {
-                for (name, row) in self.rows.iter_mut().flat_map(HashMap::drain) {
+                out.has_truncated = true;
+                let own = &row_name(message, b"");
+                for (name, row) in
+                    self.rows.iter_mut().flat_map(|rows| rows.extract_if(|name, _| name.starts_with(own)))
+                {
                     out.push(Change::Delete, message.offset(), &row);
                     Cell::named(&name, None).write(&mut out.remember);
                 }
@@ -137,7 +168,7 @@ impl Shaper {
     fn put(&mut self, message: &BorrowedMessage<'_>, before: Option<&[u8]>, after: Option<&[u8]>, out: &mut Gathered) {
         let [before, after] = [before, after].map(|row| row.map(|row| self.with_metadata(message, row)));
         let known = self.rows.as_mut().zip(message.key()).and_then(|(rows, key)| {
-            let name = [ROW, key].concat();
+            let name = row_name(message, key);
             Cell::named(&name, after.as_deref()).write(&mut out.remember);
             match &after {
                 Some(row) => rows.insert(name, row.as_ref().into()),
@@ -160,8 +191,7 @@ impl Shaper {
     fn with_metadata<'a>(&self, message: &BorrowedMessage<'_>, record: &'a [u8]) -> Cow<'a, [u8]> {
         let Some(field) = &self.spec.metadata else { return record.into() };
         let text = |bytes: Option<&[u8]>| json!(bytes.map(String::from_utf8_lossy));
-        let headers = message.headers().into_iter().flat_map(|headers| headers.iter());
-        let headers: Map<_, _> = headers.map(|header| (header.key.to_owned(), text(header.value))).collect();
+        let headers: Map<_, _> = headers(message).map(|(name, value)| (name.into_owned(), text(value))).collect();
         let metadata = json!({
             "topic": message.topic(),
             "partition": message.partition(),

@@ -159,11 +159,15 @@ impl Reader {
         })
     }
 
+    fn has_truncated(&self) -> bool {
+        self.partitions.get(self.current).and_then(|it| it.gathered.as_ref()).is_some_and(|it| it.has_truncated)
+    }
+
     /// Returns whether it took all that had come.
     fn gather(&mut self, bytes: usize) -> Result<bool> {
         let (consumer, mut gathered) = (self.consumer.clone(), 0);
         let mut wait = if self.remember.is_empty() { WAIT } else { Duration::ZERO };
-        while gathered < bytes {
+        while gathered < bytes && !self.has_truncated() {
             match consumer.poll(std::mem::take(&mut wait)) {
                 None => return Ok(true),
                 Some(Ok(message)) => gathered += self.take(&message),
@@ -278,7 +282,7 @@ impl Reader {
 
     /// Makes a chunk of each partition that has moved, though it may have no records.
     fn tell_chunks(&mut self) {
-        let (unread, mut chunks) = (self.unread(), Vec::new());
+        let (unread, mut chunks, last) = (self.unread(), Vec::new(), self.has_truncated().then_some(self.current));
         let encoding = self.shaper.encoding.clone().unwrap_or_else(|| Arc::new(Format::Text.into()));
         // Where all partitions start must be in the first checkpoint that has any of them.
         for partition in self.partitions.iter_mut().filter(|it| it.told.is_none()) {
@@ -294,12 +298,14 @@ impl Reader {
             if partition.gathered.is_some() {
                 (partition.last_message, partition.is_idle) = (Instant::now(), false);
             }
-            let Gathered { bytes, records, first_offset, mut remember } = partition.gathered.take().unwrap_or_default();
+            let Gathered { bytes, records, first_offset, mut remember, .. } =
+                partition.gathered.take().unwrap_or_default();
             Cell::named(&offset_name(&partition.name), Some(&partition.next.to_le_bytes())).write(&mut remember);
             let chunk = Chunk::new(bytes, encoding.clone(), partition.place.clone(), first_offset as u64);
             chunks.push(Chunk { records: Some(records), partition: Some(index), remember, ..chunk });
             partition.told = Some(partition.next);
         }
+        chunks.sort_by_key(|chunk| last.is_some() && chunk.partition == last);
         if let Some(last) = chunks.last_mut() {
             let (consumer, offsets) =
                 (self.consumer.clone(), self.partitions.iter().map(|it| (it.name.clone(), it.next)).collect());

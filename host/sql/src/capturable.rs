@@ -74,6 +74,7 @@ impl Capturable {
         for (name, value) in wanted {
             if variable(connection, name).await?.is_some_and(|now| now != value) {
                 fixes.push(format!("SET {} {name} = '{value}';", if is_mariadb { "GLOBAL" } else { "PERSIST" }));
+                fixes.extend(is_mariadb.then(|| format!("-- To keep it, put `{name} = {value}` in the option file")));
             }
         }
         if variable(connection, "log_bin").await?.as_deref() != Some("ON") {

@@ -22,6 +22,10 @@ use crate::poll::Scan;
 const LOOK_BACK: Duration = Duration::from_secs(60);
 /// Lets the statement that calls for a snapshot, and any that come with it, take effect.
 const SETTLING: Duration = Duration::from_millis(100);
+/// A snapshot may lack what was logged this shortly before it.
+const RECENT: Duration = Duration::from_secs(5);
+/// Between snapshots, for as long as each is overtaken by a change that calls for another.
+const POLLING: Duration = Duration::from_secs(1);
 /// While only other tables change.
 const BOOKMARK_EVERY: Duration = Duration::from_millis(200);
 
@@ -100,7 +104,11 @@ impl Capture<'_> {
                     let end = reader.position.clone();
                     (reader, end)
                 }
-                None => return Ok(()),
+                None => {
+                    self.out.send(SourceEvent::CaughtUp).await?;
+                    tokio::time::sleep(POLLING).await;
+                    return Ok(());
+                }
             },
         };
         drop(connection);
@@ -112,9 +120,7 @@ impl Capture<'_> {
             }
             let commit = reader.next().await?;
             if let Some(doubt) = commit.doubt {
-                if mem::replace(&mut self.last_doubt, doubt) != self.last_doubt {
-                    (self.out.warn)(&format!("reading the table again, since {}", self.last_doubt));
-                }
+                self.tell(doubt);
                 self.bookmark = None;
                 return Ok(());
             }
@@ -128,6 +134,12 @@ impl Capture<'_> {
             if is_heartbeat {
                 self.out.send(SourceEvent::CaughtUp).await?;
             }
+        }
+    }
+
+    fn tell(&mut self, doubt: String) {
+        if mem::replace(&mut self.last_doubt, doubt) != self.last_doubt {
+            (self.out.warn)(&format!("reading the table again, since {}", self.last_doubt));
         }
     }
 
@@ -146,7 +158,7 @@ impl Capture<'_> {
         Ok(Some((self.open(layout, bookmark.position.clone()).await?, end)))
     }
 
-    /// None if the table was changed in some unclear way meanwhile.
+    /// None if the table was changed in some unclear way meanwhile. The snapshot is sent all the same.
     async fn snapshot(&mut self, connection: &mut Connection) -> Result<Option<Reader>> {
         let (server, table) = (server(connection).await?, Dialect::MySql.table(&self.table.table));
         let now: u64 = connection.names("SELECT UNIX_TIMESTAMP()", &[]).await?.concat().parse()?;
@@ -177,19 +189,31 @@ impl Capture<'_> {
         let (end, definition) = (log_end(connection).await?, definition(&layout));
         let (mut reader, mut touched) = (self.open(layout, start).await?, Touched::default());
         reader.since = now.saturating_sub(LOOK_BACK.as_secs()) * 1_000_000;
-        while reader.position.is_before(&end) {
+        let mut doubt = None;
+        while doubt.is_none() && reader.position.is_before(&end) {
             let commit = reader.next().await?;
-            match commit.doubt {
-                None => self.gather(commit, &mut touched),
-                Some(_) if before.is_before(&reader.position) => return Ok(None),
-                // The snapshot has it, and all before it.
-                Some(_) => touched.clear(),
+            if commit.doubt.is_none() {
+                self.gather(commit, &mut touched);
+                continue;
             }
+            // Otherwise the snapshot has it, and all before it.
+            let is_recent = !commit.is_exclusive && commit.time / 1_000_000 + RECENT.as_secs() >= now;
+            doubt = commit.doubt.filter(|_| is_recent || before.is_before(&reader.position));
+            touched.clear();
         }
+        self.out.forget_bookmark();
         reader.since = 0;
         if !is_first {
             apply(mem::take(&mut touched), &mut rows);
             self.out.push_changes(&mem::replace(&mut self.rows, rows), &self.rows).await?;
+        }
+        if let Some(doubt) = doubt {
+            self.tell(doubt);
+            self.out.flush().await?;
+            if !self.out.is_loaded {
+                self.out.loaded().await?;
+            }
+            return Ok(None);
         }
         self.bookmark = Some(Bookmark { server, definition, position: reader.position.clone() });
         self.send(touched, &reader.position).await?;

@@ -74,8 +74,14 @@ impl Outgoing {
     /// Takes the bookmark out of what was remembered. It is forgotten, unless it is set again before the next chunk.
     pub fn take_bookmark(&mut self, remembered: &mut Rows) -> Option<Box<[u8]>> {
         let (_, bookmark) = remembered.remove(BOOKMARK)?;
-        Cell::named(BOOKMARK, None).write(&mut self.remember);
+        self.forget_bookmark();
         Some(bookmark)
+    }
+
+    pub fn forget_bookmark(&mut self) {
+        if self.remembers {
+            Cell::named(BOOKMARK, None).write(&mut self.remember);
+        }
     }
 
     /// It says how to go on once all that has been pushed is sent.

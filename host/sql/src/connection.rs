@@ -2,6 +2,7 @@
 
 use std::io::ErrorKind;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Error, Result, ensure};
 use futures_util::stream::BoxStream;
@@ -13,11 +14,14 @@ use sqlx::mysql::MySqlDatabaseError;
 use sqlx::{
     AssertSqlSafe, Column, Executor, MySqlConnection, PgConnection, SqlSafeStr, SqlStr, SqliteConnection, Statement,
 };
+use tokio::time::timeout;
 
 use crate::database::Dialect;
 use crate::postgres;
 use crate::rows::Row;
 use crate::values::{Value, for_mysql, for_postgres, for_sqlite};
+
+const SILENCE: Duration = Duration::from_secs(600);
 
 pub enum Connection {
     Sqlite(SqliteConnection),
@@ -56,6 +60,11 @@ pub fn plain(error: sqlx::Error) -> Error {
         sqlx::Error::Io(error) if error.kind() != ErrorKind::InvalidData => Unreachable(error.to_string()).into(),
         other => other.into(),
     }
+}
+
+/// A server that has vanished sends nothing, not even an end.
+pub async fn patiently<T>(work: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+    timeout(SILENCE, work).await.unwrap_or_else(|_| Err(sqlx::Error::Io(ErrorKind::TimedOut.into())))
 }
 
 fn names(columns: &[impl Column]) -> Vec<String> {
@@ -105,12 +114,14 @@ impl Connection {
     pub async fn execute(&mut self, sql: SqlStr, values: &[Value]) -> sqlx::Result<u64> {
         Ok(match (self, values) {
             // Not all statements can be prepared.
-            (Connection::MySql(connection), []) => connection.execute(sql).await?.rows_affected(),
-            (Connection::MySql(connection), _) => for_mysql(sql, values).execute(connection).await?.rows_affected(),
-            (Connection::Postgres(connection), _) => {
-                for_postgres(sql, values).execute(connection).await?.rows_affected()
+            (Connection::MySql(connection), []) => patiently(connection.execute(sql)).await?.rows_affected(),
+            (Connection::MySql(connection), _) => {
+                patiently(for_mysql(sql, values).execute(connection)).await?.rows_affected()
             }
-            (Connection::Sqlite(connection), _) => connection.execute(sql).await?.rows_affected(),
+            (Connection::Postgres(connection), _) => {
+                patiently(for_postgres(sql, values).execute(connection)).await?.rows_affected()
+            }
+            (Connection::Sqlite(connection), _) => patiently(connection.execute(sql)).await?.rows_affected(),
         })
     }
 
@@ -127,7 +138,7 @@ impl Connection {
             }
             _ => self.fetch(&sql(query), &values)?,
         };
-        let rows: Vec<Row> = rows.try_collect().await.map_err(plain)?;
+        let rows: Vec<Row> = patiently(rows.try_collect()).await.map_err(plain)?;
         rows.iter().map(|row| (0..row.len()).map(|index| row.text(index)).collect()).collect()
     }
 

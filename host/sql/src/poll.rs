@@ -10,7 +10,7 @@ use futures_util::TryStreamExt;
 use penstock_core::connector::SourceEvent;
 
 use crate::changes::{Outgoing, Rows};
-use crate::connection::{Connection, Prepared, plain};
+use crate::connection::{Connection, Prepared, patiently, plain};
 use crate::database::{Database, Dialect, LOCK_WAIT};
 
 #[derive(Clone)]
@@ -36,9 +36,10 @@ impl Scan {
             // The job may hold the snapshot back for a long time.
             connection.run("SET net_write_timeout = 86400").await?;
         }
-        let mut rows = connection.fetch(&self.query.sql, &[])?;
+        let (is_local, mut rows) = (connection.dialect() == Dialect::Sqlite, connection.fetch(&self.query.sql, &[])?);
         for number in 1.. {
-            let Some(row) = rows.try_next().await.map_err(plain)? else { break };
+            let next = if is_local { rows.try_next().await } else { patiently(rows.try_next()).await };
+            let Some(row) = next.map_err(plain)? else { break };
             line.clear();
             row.write_line(0..row.len(), &mut line).with_context(|| format!("{} {number}", self.place))?;
             let mut name = Vec::new();

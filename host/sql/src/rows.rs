@@ -106,16 +106,16 @@ fn mysql(row: &MySqlRow, index: usize) -> Result<Datum<'_>> {
         _ if <str as Type<MySql>>::compatible(ty) => {
             Datum::Text(str::from_utf8(bytes).ok().context("the text is not UTF-8")?.into())
         }
+        "BIT" => Datum::bits(bytes),
+        name if name == "YEAR" || <u64 as Type<MySql>>::compatible(ty) => {
+            Datum::Int(row.try_get_unchecked::<u64, _>(index)?.into())
+        }
         "BOOLEAN" | "TINYINT" | "SMALLINT" | "MEDIUMINT" | "INT" | "BIGINT" => {
             Datum::Int(row.try_get_unchecked::<i64, _>(index)?.into())
-        }
-        name if name == "YEAR" || name.ends_with("UNSIGNED") => {
-            Datum::Int(row.try_get_unchecked::<u64, _>(index)?.into())
         }
         "FLOAT" => Datum::Float(row.try_get_unchecked(index)?),
         "DOUBLE" => Datum::Double(row.try_get_unchecked(index)?),
         "DECIMAL" => Datum::Decimal(str::from_utf8(bytes)?.into()),
-        "BIT" => Datum::bits(bytes),
         "JSON" => Datum::Json(serde_json::from_slice(bytes)?),
         "DATE" => Datum::Date(moment()),
         "DATETIME" => Datum::DateTime(moment()),

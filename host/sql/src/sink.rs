@@ -6,7 +6,7 @@ use anyhow::{Context, Error, Result, anyhow, ensure};
 use penstock_core::connector::{
     BadSetting, Destination, FileFormat, Framing, Outbox, Sink, SinkInfo, SinkSpec, SinkStart,
 };
-use penstock_core::recovery::Passing;
+use penstock_core::recovery::{Passing, Unreachable};
 use tokio::runtime::Handle;
 
 use crate::connection::{Connection, find_columns, plain, sql};
@@ -165,6 +165,10 @@ impl Destination for Table {
             }
             connection.run("COMMIT").await
         };
-        runtime.block_on(write(connection)).inspect_err(|_| _ = runtime.block_on(connection.run("ROLLBACK")))
+        runtime.block_on(write(connection)).inspect_err(|error| {
+            if !error.is::<Unreachable>() {
+                _ = runtime.block_on(connection.run("ROLLBACK"));
+            }
+        })
     }
 }
