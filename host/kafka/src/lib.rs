@@ -1,5 +1,6 @@
 //! The Kafka source and sink. This is the only crate that knows rdkafka.
 
+mod batch;
 mod cluster;
 mod messages;
 mod offsets;

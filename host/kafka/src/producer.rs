@@ -10,10 +10,12 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
 
+use crate::batch::queue;
 use crate::cluster::{Cluster, Troubles};
 
 /// What Kafka adds to a message, at most.
 const OVERHEAD: usize = 200;
+const BATCH: usize = 1024;
 
 /// How a frame's fields make a message. They are indexes into those.
 #[derive(Clone, Debug)]
@@ -21,6 +23,12 @@ pub struct Layout {
     pub fields: Vec<String>,
     pub key: Vec<usize>,
     pub headers: Vec<(String, usize)>,
+}
+
+struct Message<'a> {
+    key: Option<Cow<'a, [u8]>>,
+    headers: Option<OwnedHeaders>,
+    value: &'a [u8],
 }
 
 pub struct Producer {
@@ -79,32 +87,52 @@ impl Producer {
     }
 
     pub fn send(&self, bytes: &[u8]) -> Result<()> {
-        let (Layout { fields: names, key, headers }, mut fields) = (&self.layout, Vec::new());
-        for mut frame in frames(bytes) {
-            fields.clear();
-            names.iter().try_for_each(|_| frame.field().map(|field| fields.push(field)))?;
-            let key = match key[..] {
-                [] => None,
-                [only] => fields[only].map(plain_text),
-                _ => Some(self.composite_key(&fields).into()),
-            };
-            let mut record = BaseRecord::<[u8], [u8]>::to(&self.cluster.topics[0]).payload(frame.0);
-            record.key = key.as_deref();
-            record.headers = (!headers.is_empty()).then(|| {
-                let header = |all: OwnedHeaders, (key, field): &(String, usize)| {
-                    all.insert(Header { key, value: fields[*field].map(plain_text).as_deref() })
-                };
-                headers.iter().fold(OwnedHeaders::new(), header)
-            });
-            while let Err((error, back)) = self.inner.send(record) {
-                if error.rdkafka_error_code() != Some(Code::QueueFull) {
-                    return Err(self.explain(error));
-                }
-                self.check(Duration::from_millis(2))?;
-                record = back;
+        let (mut frames, mut fields, mut messages) = (frames(bytes).peekable(), Vec::new(), Vec::new());
+        while frames.peek().is_some() {
+            for frame in frames.by_ref().take(BATCH) {
+                messages.push(self.message(frame, &mut fields)?);
             }
+            // Once the queue is full it takes none of the rest, so the order holds.
+            let left = match self.layout.headers.is_empty() {
+                true => {
+                    queue(&self.inner, &self.cluster.topics[0], messages.iter().map(|it| (it.key.as_deref(), it.value)))
+                }
+                false => (0..messages.len()).collect(),
+            };
+            left.into_iter().try_for_each(|index| self.send_one(&mut messages[index]))?;
+            messages.clear();
         }
         self.check(Duration::ZERO)
+    }
+
+    fn message<'a>(&self, mut frame: Frame<'a>, fields: &mut Vec<Option<&'a [u8]>>) -> Result<Message<'a>> {
+        let Layout { fields: names, key, headers } = &self.layout;
+        fields.clear();
+        names.iter().try_for_each(|_| frame.field().map(|field| fields.push(field)))?;
+        let key = match key[..] {
+            [] => None,
+            [only] => fields[only].map(plain_text),
+            _ => Some(self.composite_key(fields).into()),
+        };
+        let header = |all: OwnedHeaders, (key, field): &(String, usize)| {
+            all.insert(Header { key, value: fields[*field].map(plain_text).as_deref() })
+        };
+        let headers = (!headers.is_empty()).then(|| headers.iter().fold(OwnedHeaders::new(), header));
+        Ok(Message { key, headers, value: frame.0 })
+    }
+
+    /// Waits for room in the queue.
+    fn send_one(&self, message: &mut Message<'_>) -> Result<()> {
+        let mut record = BaseRecord::<[u8], [u8]>::to(&self.cluster.topics[0]).payload(message.value);
+        (record.key, record.headers) = (message.key.as_deref(), message.headers.take());
+        while let Err((error, back)) = self.inner.send(record) {
+            if error.rdkafka_error_code() != Some(Code::QueueFull) {
+                return Err(self.explain(error));
+            }
+            self.check(Duration::from_millis(1))?;
+            record = back;
+        }
+        Ok(())
     }
 
     fn composite_key(&self, fields: &[Option<&[u8]>]) -> Vec<u8> {

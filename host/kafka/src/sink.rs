@@ -109,7 +109,7 @@ impl Destination for Topic {
 
     fn claim(&mut self, lineage: u64) -> Result<Option<u64>> {
         let id = format!("penstock-sink-{lineage:016x}");
-        let own = [("transactional.id", &*id), ("retry.backoff.ms", "10"), ("linger.ms", "10")];
+        let own = [("transactional.id", &*id), ("retry.backoff.ms", "10"), ("linger.ms", "5")];
         let producer = Producer::new(&self.cluster, &self.layout, &own)?;
         find_topic(&producer, &self.cluster)?;
         // This ends any transaction of the last writer, so it must come before the marker is read.
