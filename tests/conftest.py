@@ -41,15 +41,10 @@ def server(job, stocked):
 
 @pytest.fixture(scope="session")
 def services():
-    """Leaves running those that were running already."""
-    missing = [server for server in servers.SERVERS.values() if not server.pid()]
-    try:
-        servers.start(missing)
+    with servers.running(*servers.SERVERS.values()) as started:
         yield
-    finally:
-        servers.stop(missing)
-        for server in missing:
-            shutil.rmtree(server.folder, ignore_errors=True)
+    for server in started:
+        shutil.rmtree(server.folder, ignore_errors=True)
 
 
 @pytest.fixture(params=["mysql", "mariadb", "postgres"])

@@ -8,11 +8,11 @@ import sqlite3
 import subprocess
 import threading
 import time
-import tomllib
 from contextlib import closing
 from pathlib import Path
 
 import workloads
+from example_jobs import redirected
 
 ROOT = Path(__file__).resolve().parent.parent
 PENSTOCK = ROOT / "target/release/penstock"
@@ -50,13 +50,7 @@ def eventually(condition):
 
 
 def example(name, data, out):
-    """The arguments that run an example on other inputs, with a folder under `out` for each sink."""
-    file = ROOT / "examples" / name / "job.toml"
-    job = tomllib.loads(file.read_text())
-    readers = job["source"] | job.get("lookup", {})
-    urls = {name: node["url"].replace("data/", f"{data}/") for name, node in readers.items()}
-    urls |= {name: f"{out / name}/" for name in job["sink"]}
-    return [file, *(f"--set={name}.url={url}" for name, url in urls.items())]
+    return redirected(ROOT / "examples" / name / "job.toml", data, out)
 
 
 def check(name, data, out):

@@ -9,9 +9,9 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from installing import from_conda, from_debian, from_maven, run
@@ -289,3 +289,14 @@ def start(servers: Sequence[Server]) -> None:
 def stop(servers: Sequence[Server]) -> None:
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda server: server.stop(), servers))
+
+
+@contextmanager
+def running(*needed: Server) -> Iterator[list[Server]]:
+    """Gives those that it had to start, and stops them afterwards. The others are left running."""
+    missing = [server for server in needed if not server.pid()]
+    try:
+        start(missing)
+        yield missing
+    finally:
+        stop(missing)

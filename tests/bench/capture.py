@@ -13,6 +13,7 @@ from statistics import median, quantiles
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 import runs
+import servers
 import services
 from inputs import Inputs
 from runs import PENSTOCK, STATE
@@ -72,7 +73,7 @@ def report() -> Iterator[str]:
     inputs.prepare()
     runs.reset(inputs)
     with ExitStack() as stack:
-        stack.enter_context(services.running(KAFKA, MARIADB))
+        stack.enter_context(servers.running(KAFKA, MARIADB))
         database = stack.enter_context(services.database(inputs.folder / "device_config.sql"))
         topics = stack.enter_context(services.topics("readings", "out", "unknown", partitions=1))
         options = [STATE, f"--set=config.url={services.database_url(database)}", "--set=out.delivery=at-least-once"]

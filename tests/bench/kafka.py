@@ -7,6 +7,7 @@ from pathlib import Path
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 
 import runs
+import servers
 import services
 from compare import HEADING, beside_flink
 from inputs import Inputs
@@ -78,7 +79,7 @@ def report(records: int, rounds: int) -> Iterator[str]:
 
         return checked(run)
 
-    with services.running(KAFKA), services.topics("readings", partitions=PARTITIONS) as source:
+    with servers.running(KAFKA), services.topics("readings", partitions=PARTITIONS) as source:
         produce(inputs.folder / "readings.jsonl", source["readings"])
         yield HEADING
         yield from beside_flink({f"sensor-config, {records:,} records from Kafka to Kafka": penstock}, flink, rounds)

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import runs
+import servers
 import services
 from compare import HEADING, beside_flink
 from inputs import CACHE, Inputs
@@ -29,7 +30,7 @@ def report(people: int, rows: int, rounds: int) -> Iterator[str]:
     inputs = Inputs("async-lookup", people, rows)
     inputs.prepare()
     jars = from_maven(f"mariadb-java-client-{DRIVER_VERSION}", f"org.mariadb.jdbc:mariadb-java-client:{DRIVER_VERSION}")
-    with services.running(MARIADB), services.database(inputs.folder / "ceshi.sql") as database:
+    with servers.running(MARIADB), services.database(inputs.folder / "ceshi.sql") as database:
         penstock = partial(runs.penstock, inputs, f"--set=db.url={services.database_url(database)}")
         jdbc = [
             f"--jdbc-url=jdbc:mariadb://127.0.0.1:{MARIADB.ports[0]}/{database}?user={USER}&password={PASSWORD}",

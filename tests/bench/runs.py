@@ -6,12 +6,12 @@ import os
 import shutil
 import subprocess
 import time
-import tomllib
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from example_jobs import redirected
 from inputs import CACHE, Inputs
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -46,12 +46,7 @@ def timed_child(arguments: Sequence[str | Path]) -> Run:
 
 def example_arguments(inputs: Inputs, file: Path | None = None) -> list[str | Path]:
     """Points an example's job, or a variant of it, at the inputs, and its sinks at folders."""
-    file = file or ROOT / "examples" / inputs.name / "job.toml"
-    job = tomllib.loads(file.read_text())
-    readers = job["source"] | job.get("lookup", {})
-    urls = {name: node["url"].replace("data/", f"{inputs.folder}/") for name, node in readers.items()}
-    urls |= {name: f"{OUT / name}/" for name in job["sink"]}
-    return ["run", file, *(f"--set={name}.url={url}" for name, url in urls.items())]
+    return ["run", *redirected(file or ROOT / "examples" / inputs.name / "job.toml", inputs.folder, OUT)]
 
 
 def warm(file: Path) -> None:

@@ -16,17 +16,6 @@ from servers import KAFKA, PASSWORD, USER
 MARIADB = servers.SERVERS["mariadb"]
 
 
-@contextmanager
-def running(*needed: servers.Server) -> Iterator[None]:
-    """Leaves running those that were."""
-    missing = [server for server in needed if not server.pid()]
-    try:
-        servers.start(missing)
-        yield
-    finally:
-        servers.stop(missing)
-
-
 def fresh_name() -> str:
     return f"bench_{uuid.uuid4().hex[:12]}"
 

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use penstock_core::connector::{BadSetting, Destination, Framing, Outbox, Sink, SinkInfo, SinkSpec, SinkStart, Staged};
+use penstock_core::connector::{
+    BadSetting, Check, Destination, Framing, Outbox, Sink, SinkInfo, SinkSpec, SinkStart, Staged,
+};
 use rdkafka::Offset;
 use rdkafka::consumer::{Consumer, ConsumerGroupMetadata};
 use rdkafka::producer::Producer as _;
@@ -70,8 +72,6 @@ fn find_topic(producer: &Producer, cluster: &Cluster) -> Result<()> {
     }
     Ok(())
 }
-
-type Check = Box<dyn Fn(&[u8]) -> Result<()> + Send>;
 
 struct AtOnce(Producer, Check);
 

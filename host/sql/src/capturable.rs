@@ -100,12 +100,11 @@ impl Capturable {
         let kind =
             connection.names(&format!("SELECT TABLE_TYPE FROM information_schema.TABLES WHERE {OURS}"), &names).await?;
         ensure!(kind == ["BASE TABLE"], "capture needs an ordinary table; {OR_POLL}");
-        let definition =
-            connection.texts(&format!("SHOW CREATE TABLE {}", connection.dialect().table(&self.table)), &[]).await?;
+        let definition = connection.definition(&self.table).await?;
         let cascades =
             |line: &str| line.contains("FOREIGN KEY") && (line.contains(" CASCADE") || line.contains(" SET NULL"));
         ensure!(
-            !definition.concat().concat().lines().any(cascades),
+            !definition.lines().any(cascades),
             "a foreign key of `{}` cascades, and the server does not log what that changes; {OR_POLL}",
             layout.table
         );

@@ -151,6 +151,11 @@ impl Connection {
         Ok(self.names("SELECT VERSION()", &[]).await?.concat().contains("MariaDB"))
     }
 
+    /// Of a table on MySQL or MariaDB.
+    pub async fn definition(&mut self, table: &str) -> Result<String> {
+        Ok(self.texts(&format!("SHOW CREATE TABLE {}", self.dialect().table(table)), &[]).await?.concat().concat())
+    }
+
     /// Returns its columns.
     pub async fn find_table(&mut self, table: &str) -> Result<Vec<String>> {
         let error = match self.prepare(&format!("SELECT * FROM {}", self.dialect().table(table))).await {

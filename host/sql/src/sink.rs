@@ -73,7 +73,7 @@ async fn column_types(connection: &mut Connection, table: &str) -> Result<(Vec<S
     connection.find_table(table).await?;
     let quoted = connection.dialect().table(table);
     let rows = if connection.dialect() == Dialect::MySql {
-        let definition = connection.texts(&format!("SHOW CREATE TABLE {quoted}"), &[]).await?.concat().concat();
+        let definition = connection.definition(table).await?;
         let lacks_transactions = ["MyISAM", "Aria", "MEMORY", "CSV", "ARCHIVE"]
             .iter()
             .any(|it| definition.contains(&format!("\n) ENGINE={it}")));

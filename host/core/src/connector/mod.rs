@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 pub use lookup::*;
-pub use outbox::{Destination, Frame, Outbox, frames};
+pub use outbox::{Check, Destination, Frame, Outbox, frames};
 pub use sink::*;
 pub use source::*;
 

@@ -48,7 +48,7 @@ pub trait Destination: Send {
 }
 
 /// Refuses frames that could never be delivered, before a checkpoint holds them.
-type Check = Box<dyn Fn(&[u8]) -> Result<()> + Send>;
+pub type Check = Box<dyn Fn(&[u8]) -> Result<()> + Send>;
 
 pub struct Outbox {
     parcel: Parcel,
