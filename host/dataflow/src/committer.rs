@@ -79,7 +79,7 @@ impl Committer<'_> {
         for part in parts {
             match part {
                 Part::Changes(part) => changes.push(part),
-                Part::Note(node, name, bytes) => notes.append(node, name, &bytes),
+                Part::Note(node, name, bytes) => notes.append(node, name, bytes),
                 Part::Staged(sink, part) => staged.push((sink, part)),
                 Part::OnCommit(call) => calls.push(call),
             }
@@ -88,7 +88,7 @@ impl Committer<'_> {
         let failed = |sink: usize| move || format!("sink `{}` failed", plan.sinks[sink].name);
         if let Some(checkpoints) = self.checkpoints {
             for (sink, part) in &mut staged {
-                notes.append(Node::Sink(*sink), STAGED, &part.secure().with_context(failed(*sink))?);
+                notes.append(Node::Sink(*sink), STAGED, part.secure().with_context(failed(*sink))?);
             }
             changes.extend(notes.changes_since(&self.notes, plan));
             changes.retain(|changes| !changes.journal.is_empty());
@@ -105,7 +105,13 @@ impl Committer<'_> {
             self.notes = notes;
         }
         self.lighter = staged.iter().filter_map(|(sink, part)| Some((*sink, part.note_after()?))).collect();
-        staged.into_iter().try_for_each(|(sink, part)| part.publish().with_context(failed(sink)))?;
+        // Side by side, since each mostly waits for its own system.
+        std::thread::scope(|scope| {
+            let mut tasks = staged.into_iter().map(|(sink, part)| move || part.publish().with_context(failed(sink)));
+            let (own, others) = (tasks.next(), tasks.map(|task| scope.spawn(task)).collect::<Vec<_>>());
+            own.map_or(Ok(()), |task| task())?;
+            others.into_iter().try_for_each(|other| other.join().unwrap_or_else(|it| std::panic::resume_unwind(it)))
+        })?;
         calls.into_iter().for_each(|call| call());
         Ok(())
     }

@@ -51,9 +51,10 @@ impl Notes {
         self.0.get(&node)?.get(name.as_bytes()).map(Vec::as_slice)
     }
 
-    pub fn append(&mut self, node: Node, name: &str, bytes: &[u8]) {
+    pub fn append(&mut self, node: Node, name: &str, bytes: Vec<u8>) {
         if !bytes.is_empty() {
-            self.0.entry(node).or_default().entry(name.into()).or_default().extend_from_slice(bytes);
+            let note = self.0.entry(node).or_default().entry(name.into());
+            note.and_modify(|note| note.extend_from_slice(&bytes)).or_insert(bytes);
         }
     }
 

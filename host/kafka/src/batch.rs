@@ -4,19 +4,22 @@
 use std::ffi::CString;
 use std::{mem, ptr};
 
-use rdkafka::bindings::{rd_kafka_message_t, rd_kafka_produce_batch, rd_kafka_topic_destroy, rd_kafka_topic_new};
+use rdkafka::bindings::{
+    rd_kafka_message_t, rd_kafka_msg_partitioner_murmur2, rd_kafka_produce_batch, rd_kafka_topic_destroy,
+    rd_kafka_topic_new,
+};
 use rdkafka::producer::{BaseProducer, Producer};
 use rdkafka::types::RDKafkaRespErr;
 
 use crate::cluster::Troubles;
 
-const ANY_PARTITION: i32 = -1;
 const COPY: i32 = 2;
 
 /// Queues keys and values, which can have no headers. Returns the indexes of those that were not taken.
 pub fn queue<'a>(
     producer: &BaseProducer<Troubles>,
     topic: &str,
+    partition: i32,
     messages: impl Iterator<Item = (Option<&'a [u8]>, &'a [u8])>,
 ) -> Vec<usize> {
     let native = |(key, value): (Option<&[u8]>, &[u8])| rd_kafka_message_t {
@@ -33,9 +36,18 @@ pub fn queue<'a>(
     unsafe {
         let topic = rd_kafka_topic_new(producer.client().native_ptr(), name.as_ptr(), ptr::null_mut());
         if !topic.is_null() {
-            rd_kafka_produce_batch(topic, ANY_PARTITION, COPY, messages.as_mut_ptr(), messages.len() as i32);
+            rd_kafka_produce_batch(topic, partition, COPY, messages.as_mut_ptr(), messages.len() as i32);
             rd_kafka_topic_destroy(topic);
         }
     }
     (0..messages.len()).filter(|index| messages[*index].err != RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR).collect()
+}
+
+/// The same as the Java client's.
+pub fn partition_of(key: &[u8], partitions: i32) -> i32 {
+    // SAFETY: it reads the key, and none of the null pointers.
+    unsafe {
+        let none = ptr::null_mut();
+        rd_kafka_msg_partitioner_murmur2(ptr::null(), key.as_ptr().cast(), key.len(), partitions, none, none)
+    }
 }

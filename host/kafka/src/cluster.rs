@@ -1,5 +1,6 @@
 //! From a URL and its settings to librdkafka's clients.
 
+use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -42,7 +43,26 @@ pub struct Troubles {
     pub undelivered: Arc<Mutex<Option<KafkaError>>>,
 }
 
-pub type Reading = BaseConsumer<Troubles>;
+pub struct Reading(BaseConsumer<Troubles>);
+
+impl Deref for Reading {
+    type Target = BaseConsumer<Troubles>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+/// rdkafka's own way of closing looks only every 100 ms.
+impl Drop for Reading {
+    fn drop(&mut self) {
+        if self.close_queue().is_ok() {
+            while !self.closed() {
+                self.poll(Duration::from_millis(1));
+            }
+        }
+    }
+}
 
 impl ClientContext for Troubles {
     fn log(&self, _: RDKafkaLogLevel, _: &str, _: &str) {}
@@ -140,6 +160,7 @@ impl Cluster {
             ("fetch.queue.backoff.ms", "5"),
             ("fetch.error.backoff.ms", "100"),
         ])
+        .map(Reading)
     }
 
     /// Says why a request has failed, which librdkafka may have heard in passing.

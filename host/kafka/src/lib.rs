@@ -2,8 +2,10 @@
 
 mod batch;
 mod cluster;
+mod fetched;
 mod messages;
 mod offsets;
+mod partitioner;
 mod producer;
 mod reader;
 mod sink;

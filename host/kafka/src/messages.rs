@@ -1,21 +1,18 @@
 //! From Kafka's messages to records and changes.
 
 use std::borrow::Cow;
-use std::ffi::CStr;
 use std::sync::Arc;
-use std::{ptr, slice};
 
 use foldhash::HashMap;
 use penstock_core::batch::{Change, CsvDialect, Encoding, Format, Meta, Span};
 use penstock_core::cells::Cell;
 use penstock_core::connector::{FileFormat, Records, SourceSpec};
 use penstock_formats::find_header;
-use rdkafka::Message;
-use rdkafka::bindings::{rd_kafka_header_get_all, rd_kafka_message_headers};
-use rdkafka::message::BorrowedMessage;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
+
+use crate::fetched::Message;
 
 /// A checkpoint has a table's rows under this, their topic and their message's key.
 pub const ROW: &[u8] = b"kafka row ";
@@ -48,26 +45,8 @@ impl Gathered {
     }
 }
 
-fn row_name(message: &BorrowedMessage<'_>, key: &[u8]) -> Vec<u8> {
-    [ROW, message.topic().as_bytes(), b" ", key].concat()
-}
-
-/// rdkafka's own way to them panics on a name that is not UTF-8.
-#[allow(unsafe_code)]
-fn headers<'a>(message: &'a BorrowedMessage<'_>) -> impl Iterator<Item = (Cow<'a, str>, Option<&'a [u8]>)> {
-    let mut list = ptr::null_mut();
-    // SAFETY: the message is alive. Without headers, the list stays null.
-    unsafe { rd_kafka_message_headers(message.ptr(), &raw mut list) };
-    (0..).take_while(move |_| !list.is_null()).map_while(move |index| {
-        let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
-        // SAFETY: on success these point into the list, which lives as long as the message.
-        unsafe {
-            let is_there =
-                rd_kafka_header_get_all(list, index, &raw mut name, &raw mut value, &raw mut size) as i32 == 0;
-            let value = || (!value.is_null()).then(|| slice::from_raw_parts(value.cast(), size));
-            is_there.then(|| (CStr::from_ptr(name).to_string_lossy(), value()))
-        }
-    })
+fn row_name(message: &Message, key: &[u8]) -> Vec<u8> {
+    [ROW, message.topic(), b" ", key].concat()
 }
 
 #[derive(Deserialize)]
@@ -108,7 +87,7 @@ impl Shaper {
     }
 
     #[inline]
-    pub fn add(&mut self, message: &BorrowedMessage<'_>, out: &mut Gathered) {
+    pub fn add(&mut self, message: &Message, out: &mut Gathered) {
         let value = message.payload().map(|value| self.on_one_line(value));
         let value = value.filter(|value| !value.is_empty() || self.spec.format == Some(FileFormat::Text));
         if self.encoding.is_none() {
@@ -141,7 +120,7 @@ impl Shaper {
         }
     }
 
-    fn add_change(&mut self, message: &BorrowedMessage<'_>, value: &[u8], out: &mut Gathered) -> anyhow::Result<()> {
+    fn add_change(&mut self, message: &Message, value: &[u8], out: &mut Gathered) -> anyhow::Result<()> {
         let outer: Envelope<'_> = serde_json::from_slice(value)?;
         let Envelope { op, before, after, .. } =
             outer.payload.map_or(Ok(outer), |it| serde_json::from_str(it.get()))?;
@@ -165,7 +144,7 @@ impl Shaper {
     }
 
     /// `before` is the old row, where the message has one.
-    fn put(&mut self, message: &BorrowedMessage<'_>, before: Option<&[u8]>, after: Option<&[u8]>, out: &mut Gathered) {
+    fn put(&mut self, message: &Message, before: Option<&[u8]>, after: Option<&[u8]>, out: &mut Gathered) {
         let [before, after] = [before, after].map(|row| row.map(|row| self.with_metadata(message, row)));
         let known = self.rows.as_mut().zip(message.key()).and_then(|(rows, key)| {
             let name = row_name(message, key);
@@ -188,15 +167,15 @@ impl Shaper {
     }
 
     /// What is not a JSON object becomes the `value` of one.
-    fn with_metadata<'a>(&self, message: &BorrowedMessage<'_>, record: &'a [u8]) -> Cow<'a, [u8]> {
+    fn with_metadata<'a>(&self, message: &Message, record: &'a [u8]) -> Cow<'a, [u8]> {
         let Some(field) = &self.spec.metadata else { return record.into() };
         let text = |bytes: Option<&[u8]>| json!(bytes.map(String::from_utf8_lossy));
-        let headers: Map<_, _> = headers(message).map(|(name, value)| (name.into_owned(), text(value))).collect();
+        let headers: Map<_, _> = message.headers().map(|(name, value)| (name.into_owned(), text(value))).collect();
         let metadata = json!({
-            "topic": message.topic(),
+            "topic": text(Some(message.topic())),
             "partition": message.partition(),
             "offset": message.offset(),
-            "timestamp": message.timestamp().to_millis(),
+            "timestamp": message.timestamp(),
             "key": text(message.key()),
             "headers": headers,
         });

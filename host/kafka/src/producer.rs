@@ -12,6 +12,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
 
 use crate::batch::queue;
 use crate::cluster::{Cluster, Troubles};
+use crate::partitioner::Partitioner;
 
 /// What Kafka adds to a message, at most.
 const OVERHEAD: usize = 200;
@@ -26,6 +27,7 @@ pub struct Layout {
 }
 
 struct Message<'a> {
+    partition: i32,
     key: Option<Cow<'a, [u8]>>,
     headers: Option<OwnedHeaders>,
     value: &'a [u8],
@@ -35,6 +37,7 @@ pub struct Producer {
     pub inner: BaseProducer<Troubles>,
     cluster: Cluster,
     layout: Layout,
+    partitioner: Partitioner,
 }
 
 /// Text is itself, as Java's `StringSerializer` writes it, and anything else is JSON.
@@ -71,6 +74,7 @@ impl Producer {
             inner: cluster.client(&[&usual, more].concat())?,
             cluster: cluster.clone(),
             layout: layout.clone(),
+            partitioner: Partitioner::default(),
         })
     }
 
@@ -86,23 +90,31 @@ impl Producer {
         undelivered.map_or(Ok(()), |error| Err(self.explain(error)))
     }
 
-    pub fn send(&self, bytes: &[u8]) -> Result<()> {
+    pub fn send(&mut self, bytes: &[u8]) -> Result<()> {
         let (mut frames, mut fields, mut messages) = (frames(bytes).peekable(), Vec::new(), Vec::new());
         while frames.peek().is_some() {
+            if self.cluster.setting("partitioner").is_none() {
+                self.partitioner.next_batch(&self.inner, &self.cluster.topics[0]);
+            }
             for frame in frames.by_ref().take(BATCH) {
                 messages.push(self.message(frame, &mut fields)?);
             }
-            // Once the queue is full it takes none of the rest, so the order holds.
-            let left = match self.layout.headers.is_empty() {
-                true => {
-                    queue(&self.inner, &self.cluster.topics[0], messages.iter().map(|it| (it.key.as_deref(), it.value)))
-                }
-                false => (0..messages.len()).collect(),
-            };
-            left.into_iter().try_for_each(|index| self.send_one(&mut messages[index]))?;
+            messages.sort_by_key(|it| it.partition);
+            messages.chunk_by_mut(|a, b| a.partition == b.partition).try_for_each(|run| self.send_run(run))?;
             messages.clear();
         }
         self.check(Duration::ZERO)
+    }
+
+    /// They are for one partition.
+    fn send_run(&self, messages: &mut [Message<'_>]) -> Result<()> {
+        let pairs = messages.iter().map(|it| (it.key.as_deref(), it.value));
+        // Once the queue is full it takes none of the rest, so the order holds.
+        let left = match self.layout.headers.is_empty() {
+            true => queue(&self.inner, &self.cluster.topics[0], messages[0].partition, pairs),
+            false => (0..messages.len()).collect(),
+        };
+        left.into_iter().try_for_each(|index| self.send_one(&mut messages[index]))
     }
 
     fn message<'a>(&self, mut frame: Frame<'a>, fields: &mut Vec<Option<&'a [u8]>>) -> Result<Message<'a>> {
@@ -118,12 +130,13 @@ impl Producer {
             all.insert(Header { key, value: fields[*field].map(plain_text).as_deref() })
         };
         let headers = (!headers.is_empty()).then(|| headers.iter().fold(OwnedHeaders::new(), header));
-        Ok(Message { key, headers, value: frame.0 })
+        Ok(Message { partition: self.partitioner.choose(key.as_deref()), key, headers, value: frame.0 })
     }
 
     /// Waits for room in the queue.
     fn send_one(&self, message: &mut Message<'_>) -> Result<()> {
-        let mut record = BaseRecord::<[u8], [u8]>::to(&self.cluster.topics[0]).payload(message.value);
+        let mut record =
+            BaseRecord::<[u8], [u8]>::to(&self.cluster.topics[0]).payload(message.value).partition(message.partition);
         (record.key, record.headers) = (message.key.as_deref(), message.headers.take());
         while let Err((error, back)) = self.inner.send(record) {
             if error.rdkafka_error_code() != Some(Code::QueueFull) {

@@ -11,12 +11,12 @@ use penstock_core::batch::Format;
 use penstock_core::cells::Cell;
 use penstock_core::connector::{Chunk, Source, SourceEvent, SourceSpec, SourceStart, Warn};
 use penstock_core::recovery::{Misfit, Passing};
+use rdkafka::Offset;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::message::BorrowedMessage;
-use rdkafka::{Message, Offset};
 
 use crate::cluster::{PATIENCE, Reading};
+use crate::fetched::{Message, Queue};
 use crate::messages::{Gathered, ROW, Shaper};
 use crate::offsets::{Name, Subscription, Survey, commit, list, numbers};
 
@@ -45,6 +45,7 @@ struct Partition {
 
 pub struct Reader {
     subscription: Arc<Subscription>,
+    queue: Queue,
     consumer: Arc<Reading>,
     partitions: Vec<Partition>,
     /// That of the last message, which is most likely that of the next.
@@ -127,6 +128,8 @@ impl Reader {
             partitions.push(Partition::new(name.clone(), next, ends[index]));
             partitions[index].check(firsts[index])?;
         }
+        let queue = Queue::new(consumer.clone())?;
+        names.iter().try_for_each(|name| queue.attract(name))?;
         consumer.assign(&list(partitions.iter().map(|it| (&it.name, Offset::Offset(it.next))))?)?;
         let follows = spec.follow.unwrap_or(true);
         let every = [
@@ -144,6 +147,7 @@ impl Reader {
             total: partitions.iter().map(|it| it.end - it.next).sum(),
             shaper: Shaper::new(spec, format, rows),
             subscription,
+            queue,
             consumer,
             partitions,
             current: 0,
@@ -165,53 +169,48 @@ impl Reader {
 
     /// Returns whether it took all that had come.
     fn gather(&mut self, bytes: usize) -> Result<bool> {
-        let (consumer, mut gathered) = (self.consumer.clone(), 0);
-        let mut wait = if self.remember.is_empty() { WAIT } else { Duration::ZERO };
+        while let Some(Err(error)) = self.consumer.clone().poll(Duration::ZERO).map(|it| it.map(drop)) {
+            self.trouble(error)?;
+        }
+        let (mut gathered, mut wait) = (0, if self.remember.is_empty() { WAIT } else { Duration::ZERO });
         while gathered < bytes && !self.has_truncated() {
-            match consumer.poll(std::mem::take(&mut wait)) {
-                None => return Ok(true),
-                Some(Ok(message)) => gathered += self.take(&message),
-                Some(Err(error)) => self.trouble(error)?,
-            }
+            let Some(message) = self.queue.next(std::mem::take(&mut wait)) else { return Ok(true) };
+            gathered += self.take(&message)?;
         }
         Ok(false)
     }
 
     #[inline]
-    fn take(&mut self, message: &BorrowedMessage<'_>) -> usize {
+    fn take(&mut self, message: &Message) -> Result<usize> {
         let (topic, number, offset) = (message.topic(), message.partition(), message.offset());
-        let is_it = |partition: &Partition| partition.name.1 == number && *partition.name.0 == *topic;
+        let is_it = |partition: &Partition| partition.name.1 == number && partition.name.0.as_bytes() == topic;
         if !is_it(&self.partitions[self.current]) {
             self.current = self.partitions.iter().position(is_it).unwrap_or(self.current);
         }
         let partition = &mut self.partitions[self.current];
-        if !self.follows && offset >= partition.first_end {
-            partition.next = partition.first_end;
-        } else {
-            partition.next = offset + 1;
-            let fresh = || Gathered { first_offset: offset, ..Gathered::default() };
-            self.shaper.add(message, partition.gathered.get_or_insert_with(fresh));
+        match message.error() {
+            // Compaction may have left no message to mark the end.
+            Some(KafkaError::MessageConsumption(Code::PartitionEOF)) if is_it(partition) => {
+                partition.next = partition.next.max(partition.first_end);
+            }
+            Some(error) => self.trouble(error)?,
+            None if !self.follows && offset >= partition.first_end => partition.next = partition.first_end,
+            None => {
+                partition.next = offset + 1;
+                let fresh = || Gathered { first_offset: offset, ..Gathered::default() };
+                self.shaper.add(message, partition.gathered.get_or_insert_with(fresh));
+            }
         }
-        message.payload_len() + 16
+        Ok(message.payload().map_or(0, <[u8]>::len) + 16)
     }
 
     fn trouble(&mut self, error: KafkaError) -> Result<()> {
-        match (&error, error.rdkafka_error_code()) {
-            // It does not say of which topic. Compaction may have left no message to mark the end.
-            (KafkaError::PartitionEOF(number), _) => {
-                let mut named = self.partitions.iter_mut().filter(|partition| partition.name.1 == *number);
-                if let (Some(only), None) = (named.next(), named.next()) {
-                    only.next = only.next.max(only.first_end);
-                }
-            }
-            (_, Some(Code::AutoOffsetReset | Code::OffsetOutOfRange)) => {
+        match error.rdkafka_error_code() {
+            Some(Code::AutoOffsetReset | Code::OffsetOutOfRange) => {
                 bail!(Passing("offsets that it had yet to read are no longer in the topic".to_owned()))
             }
             // librdkafka connects again by itself.
-            (
-                _,
-                Some(Code::BrokerTransportFailure | Code::AllBrokersDown | Code::Resolve | Code::OperationTimedOut),
-            ) => {
+            Some(Code::BrokerTransportFailure | Code::AllBrokersDown | Code::Resolve | Code::OperationTimedOut) => {
                 self.warn(self.subscription.cluster.explain(self.consumer.context(), error).to_string());
             }
             _ => return Err(self.subscription.cluster.explain(self.consumer.context(), error)),
@@ -245,6 +244,7 @@ impl Reader {
             let Some(known) = self.partitions.iter_mut().find(|partition| partition.name == name) else {
                 let first =
                     self.subscription.bounds(&self.consumer, std::slice::from_ref(&name), Offset::Beginning)?[0];
+                self.queue.attract(&name)?;
                 self.consumer.incremental_assign(&list([(&name, Offset::Offset(first))])?)?;
                 self.partitions.push(Partition { first_end: first, ..Partition::new(name, first, end) });
                 continue;
@@ -323,7 +323,7 @@ impl Source for Reader {
             return Ok(event);
         }
         let (is_drained, survey) = (self.gather(bytes)?, self.surveys.try_recv().ok());
-        if survey.is_some() || (is_drained && !self.is_loaded) {
+        if self.queue.is_in_step() && (survey.is_some() || (is_drained && !self.is_loaded)) {
             self.pass_markers()?;
         }
         survey.map_or(Ok(()), |survey| self.take_survey(survey))?;

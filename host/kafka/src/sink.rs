@@ -124,11 +124,11 @@ impl Destination for Topic {
     }
 
     fn deliver(&mut self, frames: &[u8], _: Option<u64>, end: u64) -> Result<()> {
-        let (producer, group) = self.claimed.as_ref().context("the topic has not been claimed")?;
-        let (inner, failed) = (&producer.inner, |error| producer.explain(error));
-        inner.begin_transaction().map_err(failed)?;
-        producer.send(frames)?;
         let marker = list([(&self.marked_partition(), Offset::Offset(end.cast_signed()))])?;
+        let (producer, group) = self.claimed.as_mut().context("the topic has not been claimed")?;
+        producer.inner.begin_transaction().map_err(|error| producer.explain(error))?;
+        producer.send(frames)?;
+        let (inner, failed) = (&producer.inner, |error| producer.explain(error));
         inner.send_offsets_to_transaction(&marker, group, TRANSACTION_PATIENCE).map_err(failed)?;
         producer.drain()?;
         inner.commit_transaction(TRANSACTION_PATIENCE).map_err(failed)

@@ -172,7 +172,8 @@ impl AsyncLookup {
     fn chain_of<'a>(&self, element: Element<'a>) -> Option<&'a [u8]> {
         match self.order {
             LookupOrder::Unordered => None,
-            LookupOrder::Ordered => Some(&[]),
+            // Not empty: `memcmp` is very slow on the dangling pointer of an empty slice.
+            LookupOrder::Ordered => Some(b"all"),
             LookupOrder::PerKey => Some(element.key()),
         }
     }
