@@ -2,11 +2,12 @@
 CARGO_FLAGS := --release --workspace --locked
 PENSTOCK := target/release/penstock
 VENV := target/venv
+DIST = $(shell $(PENSTOCK) --version | tr ' ' -)-$(shell uname -m)-linux
 # Only there where rustup has no WebAssembly target to give.
 GUEST_RUST := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/penstock/guest-rust
 export CARGO_TARGET_DIR := $(CURDIR)/target
 
-.PHONY: run build test bench lint host
+.PHONY: run build test bench lint dist host
 
 run: host
 	@$(PENSTOCK) run examples/sensor-config/job.toml
@@ -23,7 +24,7 @@ test: build $(VENV)/installed
 bench: build $(VENV)/installed
 	PYTHONPATH=tests:tests/workloads $(VENV)/bin/python tests/bench $(ARGS)
 
-lint: $(VENV)/installed
+lint: $(VENV)/installed node_modules/.package-lock.json
 	cargo fmt --all --check
 	cargo clippy $(CARGO_FLAGS) --all-targets -- -D warnings
 	PATH="$(GUEST_RUST)/bin:$$PATH" cargo clippy --release --locked --package penstock-sdk \
@@ -31,6 +32,18 @@ lint: $(VENV)/installed
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
+	for main in guest-sdk/templates/*/main.py examples/*/python/main.py; do $(VENV)/bin/mypy $$main || exit; done
+	npx --no -- prettier --log-level warn --check '**/*.{ts,js,mjs,css,html}'
+	npx --no -- eslint --max-warnings 0
+	npx --no -- tsc
+
+dist: host
+	rm -rf target/dist && mkdir -p target/dist/$(DIST)/completions
+	cp -r $(PENSTOCK) README.md CHANGELOG.md docs target/dist/$(DIST)
+	strip target/dist/$(DIST)/penstock
+	for shell in bash zsh fish; do $(PENSTOCK) completions $$shell >target/dist/$(DIST)/completions/penstock.$$shell; done
+	tar -C target/dist -czf target/dist/$(DIST).tar.gz $(DIST)
+	rm -r target/dist/$(DIST)
 
 host:
 	@.ci/install-wasm-target
@@ -40,3 +53,6 @@ $(VENV)/installed: tests/requirements.txt
 	python3 -m venv --clear $(VENV)
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	touch $@
+
+node_modules/.package-lock.json: package-lock.json
+	npm ci --no-audit --no-fund --loglevel=error

@@ -5,8 +5,8 @@ use std::mem;
 use penstock_row::wire::{Event, EventKind};
 use penstock_row::{Reader, Write};
 
-use crate::bindings::penstock::function::host;
 use crate::bindings::penstock::function::types::{Batch, Effects, Failure, Timer};
+use crate::host;
 use crate::record::trusted;
 use crate::slots::Slots;
 use crate::{Emit, Result, Subtask, TimeDomain};

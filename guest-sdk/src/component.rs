@@ -6,11 +6,11 @@ use std::marker::PhantomData;
 use penstock_row::Type;
 
 use crate::bindings::Guest;
-use crate::bindings::penstock::function::host;
 use crate::bindings::penstock::function::types::{self, Batch, Effects};
 use crate::call::Call;
 use crate::declare::{Declared, Migration, flattened};
 use crate::functions::Kind;
+use crate::host;
 use crate::record::Row;
 use crate::{Result, Subtask};
 
@@ -38,16 +38,22 @@ macro_rules! export {
     };
 }
 
-struct Opened {
-    process: Box<dyn FnMut(Batch) -> Effects>,
+pub struct Opened {
+    pub process: Box<dyn FnMut(Batch) -> Effects>,
     migrations: Vec<Vec<Migration>>,
+}
+
+impl Opened {
+    pub fn migrate(&self, state: usize, migration: usize, value: &[u8]) -> Result<Vec<u8>, String> {
+        self.migrations[state][migration](value).map_err(|error| format!("{error:#}"))
+    }
 }
 
 /// One function, whatever its kind.
 pub struct Entry {
     name: &'static str,
-    describe: fn() -> types::Function,
-    open: fn(&[u8], Subtask) -> Result<Opened>,
+    pub describe: fn() -> types::Function,
+    pub open: fn(&[u8], Subtask) -> Result<Opened>,
 }
 
 impl Entry {
@@ -131,7 +137,6 @@ impl<T: Functions> Guest for Component<T> {
     }
 
     fn migrate(state: u32, migration: u32, value: Vec<u8>) -> Result<Vec<u8>, String> {
-        with_opened(|opened| opened.migrations[state as usize][migration as usize](&value))
-            .map_err(|it| format!("{it:#}"))
+        with_opened(|opened| opened.migrate(state as usize, migration as usize, &value))
     }
 }

@@ -50,6 +50,8 @@ mod emit;
 mod functions;
 mod handles;
 #[allow(missing_docs)]
+mod host;
+#[allow(missing_docs)]
 mod log;
 mod record;
 mod slots;
@@ -58,14 +60,14 @@ pub use anyhow::{Error, Result, anyhow, bail, ensure};
 pub use context::{BroadcastContext, Context, KeyedContext, Scope, Subtask, TimeDomain, Timer};
 pub use declare::Function;
 pub use emit::{Emit, Keyed, Timed, Unchanged};
-pub use functions::*;
+pub use functions::traits::*;
 pub use handles::{BroadcastState, Counter, ListState, MapState, SideOutput, ValueState};
 pub use penstock_sdk_derive::{Function, Record};
 pub use record::{Bytes, Json, Record, Timestamp};
 
 /// Everything that a function's author needs.
 pub mod prelude {
-    pub use crate::functions::*;
+    pub use crate::functions::traits::*;
     pub use crate::{
         BroadcastContext, BroadcastState, Bytes, Context, Counter, Function, Json, Keyed, KeyedContext, ListState,
         MapState, Record, Result, Scope, SideOutput, Subtask, TimeDomain, Timed, Timer, Timestamp, Unchanged,
@@ -76,15 +78,18 @@ pub mod prelude {
 /// What the macros expand to. Not part of the API.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::bindings::penstock::function::host::Level;
-    pub use crate::component::{Component, Entry, Functions};
+    pub use crate::component::{Component, Entry, Functions, Opened};
     pub use crate::declare::{Declared, Handle, field, nested};
+    pub use crate::functions::Kind;
+    pub use crate::host::Level;
     pub use crate::log::log;
-    pub use crate::record::Row;
+    pub use crate::record::{Row, decode};
     pub use penstock_row::{Field, Type, Write};
 
     #[cfg(target_arch = "wasm32")]
     pub use crate::allocator::Allocator;
+    #[cfg(not(target_arch = "wasm32"))]
+    pub use crate::host::{HOST, Host};
     pub mod bindings {
         pub use crate::bindings::*;
     }

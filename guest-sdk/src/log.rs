@@ -2,7 +2,7 @@
 
 use std::fmt::Arguments;
 
-use crate::bindings::penstock::function::host::{self, Level};
+use crate::host::{self, Level};
 
 pub fn log(level: Level, message: Arguments<'_>) {
     host::log(level, &message.to_string());

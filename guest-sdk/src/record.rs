@@ -35,8 +35,9 @@ fn malformed() -> ! {
     panic!("the host sent a malformed row")
 }
 
+#[doc(hidden)]
 #[inline(always)]
-pub(crate) fn decode<T: Record>(bytes: &[u8]) -> T {
+pub fn decode<T: Record>(bytes: &[u8]) -> T {
     T::read(&mut Row::new(bytes))
 }
 

@@ -10,6 +10,7 @@ use crate::{Emit, Function, Record, Result, Subtask, TimeDomain, Timer};
     message = "`{Self}` is not a function of any kind",
     note = "implement one of the function traits for it, such as `MapFunction` or `KeyedProcessFunction`"
 )]
+#[doc(hidden)]
 pub trait Kind<Marker>: Function {
     fn ports() -> Ports;
     /// Declares state that the kind itself needs, ahead of the author's.

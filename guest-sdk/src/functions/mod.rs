@@ -7,9 +7,12 @@ mod kind;
 mod lookup;
 mod transform;
 
-pub use aggregate::{AggregateFunction, Window};
-pub use broadcast::{BroadcastProcessFunction, Change, KeyedBroadcastProcessFunction};
-pub use keyed::{KeyedCoProcessFunction, KeyedProcessFunction};
-pub(crate) use kind::Kind;
-pub use lookup::{AsyncFunction, LookupError};
-pub use transform::{CoFlatMapFunction, CoMapFunction, FilterFunction, FlatMapFunction, MapFunction};
+pub use kind::Kind;
+
+pub mod traits {
+    pub use super::aggregate::{AggregateFunction, Window};
+    pub use super::broadcast::{BroadcastProcessFunction, Change, KeyedBroadcastProcessFunction};
+    pub use super::keyed::{KeyedCoProcessFunction, KeyedProcessFunction};
+    pub use super::lookup::{AsyncFunction, LookupError};
+    pub use super::transform::{CoFlatMapFunction, CoMapFunction, FilterFunction, FlatMapFunction, MapFunction};
+}

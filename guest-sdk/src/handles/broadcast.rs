@@ -7,9 +7,9 @@ use foldhash::fast::FixedState;
 use penstock_row::wire::ABSENT;
 
 use super::keyed::encoded;
-use crate::bindings::penstock::function::host;
 use crate::bindings::penstock::function::types::Holds;
 use crate::declare::{Declared, Handle, Stores, schema};
+use crate::host;
 use crate::record::decode;
 use crate::{BroadcastContext, Change, Record, Scope};
 

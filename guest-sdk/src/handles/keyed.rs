@@ -1,11 +1,11 @@
 use std::marker::PhantomData;
 
 use crate::Record;
-use crate::bindings::penstock::function::host;
 use crate::bindings::penstock::function::types::Holds;
 use crate::call::Call;
 use crate::context::ElementScope;
 use crate::declare::{Declared, Handle, Stores, schema};
+use crate::host;
 use crate::record::decode;
 
 /// Encodes a key and a value into the call's scratch space.

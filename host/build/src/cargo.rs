@@ -6,6 +6,9 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
+use wit_component::ComponentEncoder;
+
+use crate::{Built, Fast};
 
 const TARGET: &str = "wasm32-unknown-unknown";
 
@@ -23,12 +26,14 @@ const PROFILE: [&str; 9] = [
     "profile.penstock.package.penstock-row.overflow-checks=false",
 ];
 
-pub struct Built {
-    pub package: String,
-    pub module: PathBuf,
-    pub target_folder: PathBuf,
-    pub sources: Vec<PathBuf>,
-}
+/// It has the checks of the other.
+const QUICK_PROFILE: [&str; 5] = [
+    "profile.penstock-dev.inherits='penstock'",
+    "profile.penstock-dev.lto='off'",
+    "profile.penstock-dev.opt-level=1",
+    "profile.penstock-dev.codegen-units=16",
+    "profile.penstock-dev.incremental=true",
+];
 
 #[derive(Deserialize)]
 struct Artifact {
@@ -38,14 +43,16 @@ struct Artifact {
 }
 
 /// The user's cargo if it has the target, and else the one that set-up has put in the cache.
-fn cargo(project: &Path, cache: Option<&Path>) -> Result<Command> {
+pub fn command(project: &Path, cache: Option<&Path>) -> Result<Command> {
     let asked =
         Command::new("rustc").args(["--print", "target-libdir", "--target", TARGET]).current_dir(project).output();
+    let has_rust = asked.is_ok();
     if asked.is_ok_and(|answer| Path::new(String::from_utf8_lossy(&answer.stdout).trim()).is_dir()) {
         return Ok(Command::new("cargo"));
     }
     let Some(bin) = cache.map(|cache| cache.join("guest-rust/bin")).filter(|bin| bin.is_dir()) else {
-        bail!("building a function needs Rust with its WebAssembly target: run `rustup target add {TARGET}`");
+        let first = if has_rust { "" } else { "install Rust from https://rustup.rs, and " };
+        bail!("building a function needs Rust with its WebAssembly target: {first}run `rustup target add {TARGET}`");
     };
     let mut command = Command::new(bin.join("cargo"));
     command.env("RUSTC", bin.join("rustc"));
@@ -56,10 +63,14 @@ fn cargo(project: &Path, cache: Option<&Path>) -> Result<Command> {
     Ok(command)
 }
 
-pub fn build(project: &Path, cache: Option<&Path>) -> Result<Built> {
-    let mut command = cargo(project, cache)?;
-    command.args(["build", "--lib", "--target", TARGET, "--profile", "penstock"]);
-    command.args(["--message-format", "json-render-diagnostics"]).args(PROFILE.iter().flat_map(|it| ["--config", it]));
+pub fn build(project: &Path, cache: Option<&Path>, fast: Fast) -> Result<Built> {
+    let (profile, folder) =
+        if fast == Fast::Code { ("penstock", "components") } else { ("penstock-dev", "components/dev") };
+    let mut command = command(project, cache)?;
+    command.args(["build", "--lib", "--target", TARGET, "--profile", profile]);
+    command
+        .args(["--message-format", "json-render-diagnostics"])
+        .args(PROFILE.iter().chain(&QUICK_PROFILE).flat_map(|it| ["--config", it]));
     let output = command.current_dir(project).stdin(Stdio::null()).stderr(Stdio::inherit()).output();
     let output = output.context("cannot run cargo")?;
     ensure!(output.status.success(), "cargo could not build {}", project.display());
@@ -72,8 +83,12 @@ pub fn build(project: &Path, cache: Option<&Path>) -> Result<Built> {
     // An id ends in `#NAME@VERSION`, or in `#VERSION` where the folder has the package's name.
     let named = id.rsplit_once('#').and_then(|(_, end)| end.split_once('@')).map(|(name, _)| name.to_owned());
     let package = named.unwrap_or_else(|| project.file_name().unwrap_or_default().to_string_lossy().into_owned());
-    let target_folder = module.ancestors().nth(3).context("cargo's target folder is not as expected")?.to_owned();
-    Ok(Built { package, sources: sources(&module)?, module, target_folder })
+    let target_folder = module.ancestors().nth(3).context("cargo's target folder is not as expected")?;
+    Ok(Built {
+        bytes: ComponentEncoder::default().validate(true).module(&fs::read(&module)?)?.encode()?,
+        path: target_folder.join(format!("{folder}/{package}.wasm")),
+        sources: sources(&module)?,
+    })
 }
 
 /// From cargo's list beside the module, which is a rule for make.

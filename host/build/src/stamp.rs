@@ -7,6 +7,8 @@ use std::{env, fs};
 
 use serde::{Deserialize, Serialize};
 
+use crate::Fast;
+
 const SETTINGS: [&str; 4] = ["Cargo.toml", "Cargo.lock", ".cargo/config.toml", "rust-toolchain.toml"];
 
 #[derive(Serialize, Deserialize)]
@@ -22,9 +24,9 @@ fn version_of(path: &Path) -> Option<(SystemTime, u64)> {
 }
 
 impl Stamp {
-    pub fn path(cache: &Path, project: &Path) -> PathBuf {
+    pub fn path(cache: &Path, project: &Path, fast: Fast) -> PathBuf {
         let surroundings = (env!("CARGO_PKG_VERSION"), ["RUSTFLAGS", "CARGO_TARGET_DIR"].map(env::var_os));
-        let digest = xxhash_rust::xxh3::xxh3_128(format!("{project:?} {surroundings:?}").as_bytes());
+        let digest = xxhash_rust::xxh3::xxh3_128(format!("{project:?} {fast:?} {surroundings:?}").as_bytes());
         cache.join("builds").join(format!("{digest:032x}.json"))
     }
 
@@ -42,8 +44,17 @@ impl Stamp {
         })
     }
 
+    fn read(path: &Path) -> Option<Stamp> {
+        serde_json::from_slice(&fs::read(path).ok()?).ok()
+    }
+
     pub fn fresh_component(path: &Path) -> Option<PathBuf> {
-        let stamp: Stamp = serde_json::from_slice(&fs::read(path).ok()?).ok()?;
+        let stamp = Stamp::read(path)?;
         stamp.files.iter().all(|(path, version)| version_of(path) == *version).then_some(stamp.component)
+    }
+
+    pub fn sources(path: &Path) -> Option<Vec<PathBuf>> {
+        let Stamp { component, files } = Stamp::read(path)?;
+        Some(files.into_iter().map(|(path, _)| path).filter(|path| *path != component).collect())
     }
 }

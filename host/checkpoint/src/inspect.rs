@@ -3,13 +3,12 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, bail};
-use penstock_core::cells::{Cell, EVENT_TIMER, NEVER, PROCESSING_TIMER, WINDOW};
+use penstock_core::cells::{Cell, EVENT_TIMER, PROCESSING_TIMER, WINDOW};
 use penstock_core::recovery::{Committed, Misfit, Shelf};
-use penstock_core::schema::{Standing, StoredState};
+use penstock_core::schema::Standing;
 use penstock_core::text::suggestion;
-use penstock_formats::{format_time, row_to_json};
-use penstock_row::{Reader, Type};
-use penstock_state::Reshape;
+use penstock_formats::format_time;
+use penstock_row::Type;
 use serde_json::{Map, Value, json};
 
 use crate::Place;
@@ -100,46 +99,5 @@ pub fn each_entry(place: &Place, name: &str, mut each: impl FnMut(Value) -> Resu
     let is_dropped = |cell: &Cell<'_>| {
         operator.schema.states.get(usize::from(cell.state)).is_some_and(|state| state.standing == Standing::Dropped)
     };
-    each_cell(&snapshot, id, |cell| if is_dropped(&cell) { Ok(()) } else { each(entry(operator, cell)?) })
-}
-
-/// As the function would read it or, where that takes a migration, as it is stored.
-fn value_of(state: &StoredState, cell: Cell<'_>) -> Result<Value> {
-    let (value, from, to) = (cell.value.unwrap_or_default(), state.type_of(cell.form), state.holds.types().1);
-    let by_rule = cell.form != state.form && !state.migrating.contains(&cell.form);
-    match by_rule.then(|| Reshape::new(from, to).ok()?.apply(value).ok()).flatten() {
-        Some(converted) => as_json(&converted, to),
-        None => as_json(value, from),
-    }
-}
-
-/// Bytes may follow the row.
-pub fn as_json(row: &[u8], ty: &Type) -> Result<Value> {
-    Ok(serde_json::from_str(&row_to_json(Reader(row).value(ty)?, ty)?)?)
-}
-
-pub fn entry(operator: &StoredOperator, cell: Cell<'_>) -> Result<Value> {
-    let (mut entry, value) = (json!({}), cell.value.unwrap_or_default());
-    let state = operator.schema.states.get(usize::from(cell.state));
-    if let Some(ty) = operator.key.as_ref().filter(|_| state.is_none_or(|state| state.holds.kind() != "broadcast")) {
-        entry["key"] = as_json(cell.key, ty)?;
-    }
-    match state {
-        Some(state) => {
-            entry["state"] = json!(state.name);
-            if let Some(ty) = state.holds.types().0 {
-                entry["item"] = as_json(cell.item, ty)?;
-            }
-            entry["value"] = value_of(state, cell)?;
-        }
-        None if cell.state == WINDOW => entry["window"] = as_json(value, &Type::Tuple(vec![Type::Timestamp; 2]))?,
-        None => {
-            let clock = if cell.state == EVENT_TIMER { "event_timer" } else { "processing_timer" };
-            entry[clock] = json!(format_time(i64::from_be_bytes(*Reader(cell.item).array()?)));
-        }
-    }
-    if cell.expiry != NEVER {
-        entry["expires"] = json!(format_time(cell.expiry));
-    }
-    Ok(entry)
+    each_cell(&snapshot, id, |cell| if is_dropped(&cell) { Ok(()) } else { each(operator.meaning().entry(cell)?) })
 }

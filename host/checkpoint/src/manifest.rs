@@ -9,6 +9,7 @@ use penstock_core::recovery::Shelf;
 use penstock_core::schema::Schema;
 use penstock_core::time::now;
 use penstock_row::Type;
+use penstock_state::shown::Meaning;
 use serde::{Deserialize, Serialize};
 
 use crate::Place;
@@ -113,6 +114,13 @@ pub fn damaged(place: &Place, name: &str, how: &str) -> Error {
     anyhow!(
         "the checkpoint is damaged: {place}/{name} {how}; restore its folder from a copy, or start from a savepoint"
     )
+}
+
+impl StoredOperator {
+    pub fn meaning(&self) -> Meaning<'_> {
+        let has_windows = matches!(self.role, StoredRole::Window { .. });
+        Meaning { schema: &self.schema, key: self.key.as_ref(), has_windows }
+    }
 }
 
 impl StoredNode {

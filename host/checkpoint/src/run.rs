@@ -133,9 +133,9 @@ impl RunWriter {
 
     fn end_block(&mut self) -> Result<()> {
         if !self.block.is_empty() {
-            let (offset, block) = (self.run.info.bytes, self.block.clone());
+            let (offset, block) =
+                (self.run.info.bytes, std::mem::replace(&mut self.block, Vec::with_capacity(2 * BLOCK_BYTES)));
             let (bytes, crc) = self.append(block)?;
-            self.block.clear();
             self.run.index.push(Block { space: self.space, hashes: self.hashes.0..=self.hashes.1, offset, bytes, crc });
         }
         Ok(())

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
+use penstock_build::Language;
+use penstock_core::function::Level;
 use penstock_core::limits::PARALLELISM;
 use penstock_core::plan::Plan;
-use penstock_core::secrets::Secrets;
 use penstock_job::{Definition, Invalid};
 use penstock_process::{Aim, Host, Resources};
 use tokio::runtime::Runtime;
@@ -38,13 +39,21 @@ pub struct CheckArgs {
 
 #[derive(Args)]
 pub struct BuildArgs {
-    /// A Rust project, a job file, or the folder of one
+    /// A project, a job file, or the folder of one
     #[arg(default_value = ".")]
     dir: PathBuf,
 }
 
+pub fn cache() -> Option<PathBuf> {
+    dirs::cache_dir().map(|folder| folder.join("penstock"))
+}
+
+pub fn log_line(level: Level, message: &str) -> String {
+    format!("{}: {message}", format!("{level:?}").to_lowercase())
+}
+
 pub fn host(runtime: &Runtime) -> Result<Host> {
-    Host::new(dirs::cache_dir().map(|folder| folder.join("penstock")), runtime.handle().clone())
+    Host::new(cache(), runtime.handle().clone())
 }
 
 fn job_file(path: &Path) -> PathBuf {
@@ -60,23 +69,22 @@ impl JobArgs {
     pub fn definition(&self) -> Result<Definition, Invalid> {
         Definition::read(&self.file(), &self.overrides, self.parallelism.map(usize::from))
     }
+}
 
-    pub fn plan(&self, host: &Host, aim: Aim) -> Result<(Plan, Secrets), Invalid> {
-        let definition = self.definition()?;
-        let secrets = definition.secrets_from_environment();
-        let mut resources = Resources::local(host, secrets.clone());
-        resources.aim = aim;
-        let plan = penstock_job::plan(&definition, &resources).map_err(|invalid| Invalid(secrets.mask(&invalid.0)))?;
-        for cause in resources.unreached.take() {
-            say(format!("warn: {}; what depends on its tables is not checked", secrets.mask(&cause)));
-        }
-        Ok((plan, secrets))
+pub fn plan(definition: &Definition, host: &Host, aim: Aim) -> Result<Plan, Invalid> {
+    let secrets = definition.secrets_from_environment();
+    let mut resources = Resources::local(host, secrets.clone());
+    resources.aim = aim;
+    let plan = penstock_job::plan(definition, &resources).map_err(|invalid| Invalid(secrets.mask(&invalid.0)))?;
+    for cause in resources.unreached.take() {
+        say(format!("warn: {}; what depends on its tables is not checked", secrets.mask(&cause)));
     }
+    Ok(plan)
 }
 
 impl CheckArgs {
     pub fn run(&self, host: &Host) -> Result<()> {
-        let (plan, _) = self.job.plan(host, if self.connect { Aim::CheckConnections } else { Aim::Check })?;
+        let plan = plan(&self.job.definition()?, host, if self.connect { Aim::CheckConnections } else { Aim::Check })?;
         say(format!("{} is ready to run", plan.name));
         Ok(())
     }
@@ -88,7 +96,7 @@ impl BuildArgs {
         if !dir.exists() {
             return Err(wrong_call(format!("there is no {}", dir.display())).into());
         }
-        if dir.is_file() || (dir.join("job.toml").is_file() && !dir.join("Cargo.toml").is_file()) {
+        if dir.is_file() || (dir.join("job.toml").is_file() && Language::of(dir).is_none()) {
             let components = penstock_job::components(&Definition::read(&job_file(dir), &[], None)?)?;
             projects = components.iter().map(|(_, url)| url.path(&url.text)).collect();
             projects.sort();
@@ -96,7 +104,7 @@ impl BuildArgs {
         }
         for project in projects {
             // Loading the result checks it, and spares its first run the compiling.
-            let component = host.locate(&project, false)?;
+            let component = host.locate(&project, Language::of(&project) != Some(Language::Rust))?;
             host.load(&component)?;
             writeln!(io::stdout(), "{}", component.display())?;
         }

@@ -14,11 +14,11 @@ use penstock_core::function::Level;
 use penstock_core::plan::{Plan, SourceNode};
 use penstock_core::recovery::Checkpoints;
 use penstock_core::secrets::Secrets;
-use penstock_dataflow::{CHECKPOINT_EVERY, Checkpointing, Job};
+use penstock_dataflow::{CHECKPOINT_EVERY, Checkpointing, Ending, Job};
 use penstock_job::Invalid;
 use penstock_process::{Aim, Host, machine_memory};
 
-use crate::local::JobArgs;
+use crate::local::{JobArgs, log_line, plan};
 use crate::progress::Progress;
 use crate::{say, summary, wrong_call};
 
@@ -86,7 +86,8 @@ impl RunArgs {
     }
 
     pub fn run(&self, host: &Host) -> Result<()> {
-        let (plan, secrets) = self.job.plan(host, Aim::Run)?;
+        let definition = self.job.definition()?;
+        let (plan, secrets) = (plan(&definition, host, Aim::Run)?, definition.secrets_from_environment());
         self.run_plan(plan, host, secrets.clone()).map_err(|error| match secrets.mask(&format!("{error:#}")) {
             masked if masked == format!("{error:#}") => error,
             masked => anyhow!(masked),
@@ -99,13 +100,8 @@ impl RunArgs {
         let shown = progress.clone();
         let log = move |level: Level, message: &str| {
             if verbose || level > Level::Debug {
-                shown.say(&format!("{}: {}", format!("{level:?}").to_lowercase(), secrets.mask(message)));
+                shown.say(&log_line(level, &secrets.mask(message)));
             }
-        };
-        let open = resume.as_ref().map(|resume| |plan: &Plan| open(resume, plan, &log));
-        let retry = |error: &Error, wait| {
-            log(Level::Warn, &format!("{error:#}; restarting from the last checkpoint in {wait:?}"));
-            true
         };
         let limit = self.state_memory.map(|size| size.as_u64() as usize).or(plan.state_memory);
         let memory =
@@ -114,11 +110,25 @@ impl RunArgs {
         let job = Arc::new(Job::new(plan, memory, Box::new(log.clone()), host.runtime().clone()));
         let (stopped, is_stopping) = (job.clone(), AtomicBool::new(false));
         ctrlc::set_handler(move || if is_stopping.swap(true, Relaxed) { process::exit(1) } else { stopped.stop() })?;
-        let checkpointing = open.as_ref().map(|open| Checkpointing { every, open, begun: &|| {}, retry: &retry });
-        let ending = progress.show_during(&job, || job.run(checkpointing))?;
+        let run = || resume.as_ref().map_or_else(|| job.run(None), |it| checkpointed(&job, it, every, &log, &|| {}));
+        let ending = progress.show_during(&job, run)?;
         say(summary::of(&job, ending, started.elapsed()));
         Ok(())
     }
+}
+
+pub fn checkpointed(
+    job: &Job,
+    resume: &Resume,
+    every: Duration,
+    log: &impl Fn(Level, &str),
+    begun: &dyn Fn(),
+) -> Result<Ending> {
+    let retry = |error: &Error, wait| {
+        log(Level::Warn, &format!("{error:#}; restarting from the last checkpoint in {wait:?}"));
+        true
+    };
+    job.run(Some(Checkpointing { every, open: &|plan| open(resume, plan, log), begun, retry: &retry }))
 }
 
 fn open(resume: &Resume, plan: &Plan, log: &impl Fn(Level, &str)) -> Result<Arc<dyn Checkpoints>> {

@@ -89,6 +89,7 @@ pub enum WindowShape {
 
 #[derive(Clone)]
 pub struct LookupNode {
+    pub name: String,
     pub lookup: Arc<dyn Lookup>,
     pub policy: LookupPolicy,
 }
@@ -311,6 +312,10 @@ impl OperatorNode {
 }
 
 impl Edge {
+    pub fn sink(&self) -> Option<usize> {
+        if let Consumer::Sink(sink) = self.to { Some(sink) } else { None }
+    }
+
     pub fn inlet(&self) -> Option<&Inlet> {
         match &self.to {
             Consumer::Operator(inlet) => Some(inlet),

@@ -26,10 +26,9 @@ fn references(mut text: &str) -> (Vec<(&str, &str)>, &str) {
 }
 
 impl Secrets {
-    /// The environment's variables that some texts name.
-    pub fn from_environment<'a>(texts: impl Iterator<Item = &'a str>) -> Secrets {
-        let names = texts.flat_map(|text| references(text).0).map(|(_, name)| name);
-        Secrets(names.filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?))).collect())
+    /// Those that a text refers to.
+    pub fn names_in(text: &str) -> impl Iterator<Item = &str> {
+        references(text).0.into_iter().map(|(_, name)| name)
     }
 
     /// Fails with the name of a secret that is not there. After a URL's `://`, a value is percent-encoded.

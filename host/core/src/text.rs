@@ -63,3 +63,8 @@ pub fn size(bytes: usize) -> String {
 
 /// In a message, it comes before each line that the user is to copy.
 pub const LISTED: &str = "\n    ";
+
+/// As `printable`, for a message that may hold a stack trace. No later line can pass for a message of its own.
+pub fn indented(text: &str) -> String {
+    text.trim_end().split('\n').map(printable).collect::<Vec<_>>().join("\n  | ")
+}

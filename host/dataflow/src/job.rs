@@ -18,6 +18,7 @@ use crate::attempt::Attempt;
 use crate::command::Turn;
 use crate::control::Control;
 use crate::live::{Leave, Live, not_running};
+use crate::pool;
 use crate::shadow::Shadow;
 
 pub const CHECKPOINT_EVERY: Duration = Duration::from_secs(1);
@@ -58,8 +59,9 @@ pub struct Job {
 impl Job {
     /// Lookups run on `runtime`.
     pub fn new(plan: Plan, memory: StateMemory, log: Box<Log>, runtime: Handle) -> Job {
+        let requests = Arc::new(move |job: &JobContext, operator| pool::open(job, operator, runtime.clone()));
         Job {
-            surroundings: Arc::new(Surroundings::new(&plan, memory, log, runtime)),
+            surroundings: Arc::new(Surroundings::new(&plan, memory, log, requests)),
             plan: Mutex::new(Arc::new(plan)),
             stop_asked: Arc::default(),
             bell: bounded(1),

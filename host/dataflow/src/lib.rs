@@ -14,6 +14,7 @@ mod job;
 mod links;
 mod live;
 mod notes;
+mod pool;
 mod reader;
 mod shadow;
 mod stage;

@@ -9,7 +9,7 @@ use crossbeam_channel::{Sender, bounded};
 use parking_lot::Mutex;
 use penstock_core::plan::{Consumer, Edge, Plan};
 use penstock_core::recovery::{Checkpoints, Misfit, Obstacle};
-use penstock_core::text::printable;
+use penstock_core::text::indented;
 use penstock_operators::JobContext;
 
 use crate::command::{Command, Instances, Swap, Turn};
@@ -101,7 +101,7 @@ impl Live {
         let (mut instances, subtasks) = (Instances::new(), job.plan.parallelism);
         for (index, node) in job.plan.operators.iter().enumerate() {
             for subtask in (0..subtasks).filter(|_| !node.runs_as(&running.operators[index])) {
-                let failed = |cause: String| Misfit(format!("`{}` failed to open: {}", node.name, printable(&cause)));
+                let failed = |cause: String| Misfit(format!("`{}` failed to open: {}", node.name, indented(&cause)));
                 instances.insert((index, subtask), node.launch(subtask, subtasks).map_err(failed)?);
             }
         }

@@ -62,9 +62,13 @@ impl Definition {
         self.overrides.push(format!("{path}={value}"));
     }
 
+    pub fn secret_names(&self) -> impl Iterator<Item = &str> {
+        self.overrides.iter().chain([&self.text]).flat_map(|text| Secrets::names_in(text))
+    }
+
     /// The environment's variables that it names as secrets.
     pub fn secrets_from_environment(&self) -> Secrets {
-        Secrets::from_environment(self.overrides.iter().chain([&self.text]).map(String::as_str))
+        Secrets(self.secret_names().filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?))).collect())
     }
 
     /// With the overrides applied. Only its syntax is checked, and secrets stay as their names.

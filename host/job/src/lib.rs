@@ -15,6 +15,7 @@ mod sources;
 mod spec;
 mod stream;
 mod table;
+pub mod unchecked;
 mod views;
 
 use std::sync::Arc;

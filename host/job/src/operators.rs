@@ -209,6 +209,6 @@ impl Planner<'_> {
         if let Err(cause) = fits {
             settings.table.error("query", format!("the query's rows do not fit the function `{function}`: {cause}"));
         }
-        Some(LookupNode { lookup: found.lookup.clone(), policy: settings.policy })
+        Some(LookupNode { name: name.clone(), lookup: found.lookup.clone(), policy: settings.policy })
     }
 }

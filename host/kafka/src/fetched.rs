@@ -91,6 +91,7 @@ unsafe fn bytes<'a>(start: *const c_void, length: usize) -> Option<&'a [u8]> {
 }
 
 // SAFETY, throughout: the message is alive, and all that it points to lives as long.
+#[allow(clippy::undocumented_unsafe_blocks)]
 impl Message {
     #[inline]
     fn fields(&self) -> &native::rd_kafka_message_t {

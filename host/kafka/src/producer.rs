@@ -67,6 +67,8 @@ impl Producer {
             ("partitioner", "murmur2_random"),
             ("enable.idempotence", "true"),
             ("delivery.report.only.error", "true"),
+            // A batch that stays in the processor's cache is sent faster.
+            ("batch.num.messages", "2000"),
             // After librdkafka has bootstrapped anew, a transaction hangs. A restart of the job finds brokers that have moved.
             ("metadata.recovery.strategy", "none"),
         ];

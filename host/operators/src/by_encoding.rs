@@ -6,11 +6,13 @@ use penstock_formats::BadValue;
 /// Decoders or encoders for the last few encodings seen. Each CSV file may have its own columns.
 pub struct ByEncoding<T>(Vec<(Arc<Encoding>, T)>);
 
-impl<T> ByEncoding<T> {
-    pub fn new() -> ByEncoding<T> {
+impl<T> Default for ByEncoding<T> {
+    fn default() -> ByEncoding<T> {
         ByEncoding(Vec::new())
     }
+}
 
+impl<T> ByEncoding<T> {
     pub fn get(
         &mut self,
         encoding: &Arc<Encoding>,

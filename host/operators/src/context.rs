@@ -9,10 +9,9 @@ use penstock_core::memory::StateMemory;
 use penstock_core::metrics::{Count, Metrics};
 use penstock_core::plan::Plan;
 use penstock_core::schema::Schema;
-use tokio::runtime::Handle;
 
 use crate::emit::Outlet;
-use crate::{Load, Specimens, Taps};
+use crate::{Load, OpenRequests, Specimens, Taps};
 
 pub type Log = dyn Fn(Level, &str) + Send + Sync;
 /// Asks for a tick, because a lookup has been answered.
@@ -23,16 +22,15 @@ pub struct Surroundings {
     pub metrics: Metrics,
     pub log: Box<Log>,
     pub memory: Arc<StateMemory>,
-    /// Lookups run on it.
-    pub runtime: Handle,
+    pub requests: Arc<OpenRequests>,
     pub taps: Taps,
     pub specimens: Specimens,
 }
 
 impl Surroundings {
-    pub fn new(plan: &Plan, memory: StateMemory, log: Box<Log>, runtime: Handle) -> Surroundings {
+    pub fn new(plan: &Plan, memory: StateMemory, log: Box<Log>, requests: Arc<OpenRequests>) -> Surroundings {
         let (metrics, specimens) = (Metrics::new(plan), Specimens::new(plan));
-        Surroundings { metrics, log, memory: Arc::new(memory), runtime, taps: Taps::default(), specimens }
+        Surroundings { metrics, log, memory: Arc::new(memory), requests, taps: Taps::default(), specimens }
     }
 }
 
@@ -45,7 +43,7 @@ pub struct JobContext {
     pub schemas: Vec<Schema>,
     pub loads: Arc<[Load]>,
     pub(crate) wirings: Vec<Wiring>,
-    pub(crate) on_answer: OnAnswer,
+    pub on_answer: OnAnswer,
 }
 
 /// Where the things go that a function names by index.

@@ -138,7 +138,7 @@ impl Intake {
                 .and_then(|timing| timing.field.as_ref())
                 .map(|path| Locator::new(&view, path)),
             view,
-            decoders: ByEncoding::new(),
+            decoders: ByEncoding::default(),
             subtasks: job.plan.parallelism,
             key_groups,
             tally: Tally::default(),

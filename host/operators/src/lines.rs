@@ -65,7 +65,7 @@ impl Framer {
         Framer {
             fields: Type::Record(fields.collect()),
             has_text: *has_text,
-            decoders: ByEncoding::new(),
+            decoders: ByEncoding::default(),
             ends: vec![],
         }
     }
@@ -98,7 +98,7 @@ impl Framer {
 impl LineEncoder {
     pub fn new(node: &SinkNode) -> LineEncoder {
         let framer = node.info.framing.as_ref().map(Framer::new);
-        LineEncoder { sink: node.name.clone(), format: node.format.clone(), encoders: ByEncoding::new(), framer }
+        LineEncoder { sink: node.name.clone(), format: node.format.clone(), encoders: ByEncoding::default(), framer }
     }
 
     /// Leaves out the records that cannot be written.

@@ -10,13 +10,12 @@ use penstock_row::wire::{EventKind, NO_TIME};
 use penstock_state::{Mark, Progress};
 
 use crate::pending::{Pending, Restored};
-use crate::pool::{Answer, Pool};
 use crate::runner::Runner;
 use crate::step::{Details, Extra, Step};
-use crate::{Element, Failure, Moment, Parcel};
+use crate::{Answer, Element, Failure, Moment, Parcel, Requests};
 
 pub struct AsyncLookup {
-    pool: Arc<Pool>,
+    requests: Box<dyn Requests>,
     order: LookupOrder,
     /// In order of arrival. An entry's id is its place plus `first_id`.
     queue: VecDeque<Entry>,
@@ -62,9 +61,9 @@ fn run_numbered<'a>(
 }
 
 impl AsyncLookup {
-    pub fn new(pool: Arc<Pool>, order: LookupOrder) -> AsyncLookup {
+    pub fn new(requests: Box<dyn Requests>, order: LookupOrder) -> AsyncLookup {
         AsyncLookup {
-            pool,
+            requests,
             order,
             queue: VecDeque::new(),
             first_id: 0,
@@ -112,7 +111,7 @@ impl AsyncLookup {
         elements: &[Element<'_>],
         marks: &[Mark],
     ) -> Result<Vec<Mark>, Failure> {
-        let mut answers = self.pool.take_answers();
+        let mut answers = self.requests.take_answers();
         if let Some(Restored { parcels, marks }) = self.restored.take() {
             self.admit(runner, moment, &Element::of(&parcels, false), &marks, &mut answers)?;
         }
@@ -154,7 +153,7 @@ impl AsyncLookup {
             }
             let id = self.enqueue(*element, moment.tick);
             match query {
-                Some(query) => self.pool.ask(id, query),
+                Some(query) => self.requests.ask(id, query),
                 None => answers.push((id, Answer::NO_ROWS)),
             }
         }
@@ -234,11 +233,5 @@ impl AsyncLookup {
                 leaving.marks.push(Mark { seq, progress });
             }
         }
-    }
-}
-
-impl Drop for AsyncLookup {
-    fn drop(&mut self) {
-        self.pool.abandon();
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use penstock_core::batch::Batch;
-use penstock_core::function::{Instance, Role};
+use penstock_core::function::Instance;
 use penstock_core::plan::{Port, Producer};
 use penstock_state::Mark;
 
@@ -12,7 +12,6 @@ use crate::aggregate::Aggregate;
 use crate::hot_key::HotKey;
 use crate::lookup::AsyncLookup;
 use crate::pending::Restored;
-use crate::pool::Pool;
 use crate::process::Process;
 use crate::reread::reread;
 use crate::runner::Runner;
@@ -46,12 +45,9 @@ pub struct Produced {
 impl Kind {
     fn new(job: &JobContext, operator: usize) -> Kind {
         let node = &job.plan.operators[operator];
-        match (&node.function.role, node.window, &node.lookup) {
-            (Role::Lookup { query, row }, _, Some(lookup)) => {
-                let pool = Pool::new(job, operator, lookup, query.clone(), row.clone());
-                Kind::Lookup(AsyncLookup::new(pool, lookup.policy.order))
-            }
-            (_, Some(window), _) => Kind::Aggregate(Aggregate::new(window)),
+        match (node.window, &node.lookup) {
+            (_, Some(lookup)) => Kind::Lookup(AsyncLookup::new((job.requests)(job, operator), lookup.policy.order)),
+            (Some(window), _) => Kind::Aggregate(Aggregate::new(window)),
             _ => Kind::Process(Process::new()),
         }
     }
@@ -111,7 +107,7 @@ impl Operator {
         *own.hot_key.lock() = found.and_then(|(key, share)| Some((self.runner.show_key(key)?, share)));
     }
 
-    pub(crate) fn watermark(&self) -> i64 {
+    pub fn watermark(&self) -> i64 {
         match &self.kind {
             Kind::Process(process) => process.watermark,
             Kind::Aggregate(aggregate) => aggregate.windows.watermark(),

@@ -13,9 +13,9 @@ use penstock_row::wire::NO_TIME;
 use penstock_state::{Mark, Progress};
 use serde::{Deserialize, Serialize};
 
+use crate::Answer;
 use crate::by_encoding::ByEncoding;
 use crate::parcel::{Decoded, Item};
-use crate::pool::Answer;
 use crate::{Element, Parcel};
 
 pub struct Pending {
@@ -107,7 +107,7 @@ pub fn restore(
     let own = all.into_iter().enumerate().filter(|(index, (_, element))| is_own(*index, element.hash));
     let own: Vec<_> = own.map(|(index, (batch, element))| (batch, element, index as u32 + 1)).collect();
 
-    let (mut parcels, mut marks, mut decoders, mut seq) = (Vec::new(), Vec::new(), ByEncoding::new(), 0);
+    let (mut parcels, mut marks, mut decoders, mut seq) = (Vec::new(), Vec::new(), ByEncoding::default(), 0);
     let mut latest = NO_TIME;
     let mut advance = |time: i64, seq: u32| {
         if time > latest {

@@ -15,7 +15,7 @@ use crate::{Parcel, Reject};
 
 /// Keys and times stay as they are.
 pub fn reread(parcels: &[Parcel], plan: &Plan, rejects: &mut Vec<Reject>) -> Vec<Parcel> {
-    let mut decoders: Vec<_> = plan.edges.iter().map(|_| ByEncoding::new()).collect();
+    let mut decoders: Vec<_> = plan.edges.iter().map(|_| ByEncoding::default()).collect();
     let again = parcels.iter().filter_map(|Parcel { decoded, items }| {
         let (Decoded { edge, port, payload, keys, .. }, mut rows) = (&**decoded, Vec::new());
         let inlet = plan.edges[*edge].inlet()?;

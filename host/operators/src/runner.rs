@@ -11,7 +11,7 @@ use penstock_core::function::{Call, Effects, Instance, Role, TimerChange, Trap};
 use penstock_core::keys::hash_key;
 use penstock_core::metrics::{OperatorMetrics, SubtaskMetrics};
 use penstock_core::plan::OperatorNode;
-use penstock_core::text::{excerpt, printable};
+use penstock_core::text::{excerpt, indented, printable};
 use penstock_formats::{format_time, row_to_json};
 use penstock_row::wire::EventKind;
 use penstock_row::{Malformed, Reader};
@@ -55,8 +55,8 @@ pub struct Done {
     pub visit: bool,
 }
 
-fn tidy(message: &str) -> String {
-    printable(&message.chars().take(MESSAGE_CHARS).collect::<String>())
+fn clipped(message: &str) -> String {
+    message.chars().take(MESSAGE_CHARS).collect()
 }
 
 fn no_records(job: &JobContext, operator: usize) -> Vec<Vec<Batch>> {
@@ -135,7 +135,7 @@ impl Runner {
     pub fn run(&mut self, moment: Moment<'_>, steps: &[Step<'_>]) -> Result<Done, Failure> {
         let is_fresh = self.instance.is_none();
         let mut instance = self.instance.take().map_or_else(|| self.launch(), Ok).map_err(|cause| {
-            let message = format!("operator `{}` failed to open: {}", self.node().name, tidy(&cause));
+            let message = format!("operator `{}` failed to open: {}", self.node().name, indented(&clipped(&cause)));
             Failure { seq: steps[0].order().seq, message }
         })?;
         let steps = &steps[..self.pack(moment, steps)];
@@ -151,7 +151,10 @@ impl Runner {
         // A call that will be made again would log twice.
         if !is_echo && done.handled > 0 {
             for (level, message) in logs {
-                (self.job.log)(level, &format!("{}[{}]: {}", self.node().name, self.subtask, tidy(&message)));
+                (self.job.log)(
+                    level,
+                    &format!("{}[{}]: {}", self.node().name, self.subtask, printable(&clipped(&message))),
+                );
             }
         }
         for reject in rejects {
@@ -284,7 +287,7 @@ impl Runner {
     #[cold]
     fn blame(&self, step: &Step<'_>, cause: &str) -> Reject {
         let (reason, (meta, payload)) =
-            (format!("operator `{}` failed: {}", self.node().name, tidy(cause)), step.source());
+            (format!("operator `{}` failed: {}", self.node().name, indented(&clipped(cause))), step.source());
         if let Some(payload) = payload {
             let mut reject = Reject::of_record(reason, meta, payload);
             // To go on would lose all that one of the sessions holds.

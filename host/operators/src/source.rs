@@ -12,6 +12,7 @@ use penstock_row::{Field, Reader, Type};
 use crate::Reject;
 use crate::by_encoding::ByEncoding;
 
+#[derive(Default)]
 pub struct ChunkSplitter {
     name: String,
     change_field: Option<String>,
@@ -30,7 +31,11 @@ fn change_named(word: &[u8]) -> Result<Change, BadValue> {
 
 impl ChunkSplitter {
     pub fn new(node: &SourceNode) -> ChunkSplitter {
-        ChunkSplitter { name: node.name.clone(), change_field: node.change_field.clone(), decoders: ByEncoding::new() }
+        ChunkSplitter {
+            name: node.name.clone(),
+            change_field: node.change_field.clone(),
+            decoders: ByEncoding::default(),
+        }
     }
 
     /// Returns the good records, and the bad ones.

@@ -104,7 +104,7 @@ struct Twin {
 impl Twin {
     fn new(live: &JobContext, plan: &Arc<Plan>, schemas: &[Schema], index: usize, state: &Forked) -> Result<Twin> {
         let memory = StateMemory::new(live.memory.limit / 8, live.memory.open_spill.clone());
-        let surroundings = Arc::new(Surroundings::new(plan, memory, Box::new(|_, _| {}), live.runtime.clone()));
+        let surroundings = Arc::new(Surroundings::new(plan, memory, Box::new(|_, _| {}), live.requests.clone()));
         let (bell, answered) = bounded(1);
         let on_answer = Arc::new(move || _ = bell.try_send(()));
         let mut job = JobContext::new(surroundings, plan.clone(), Some(schemas.to_vec()), on_answer);

@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 
 use anyhow::Result;
 use parking_lot::Mutex;
+use penstock_build::Fast;
 use penstock_checkpoint::Place;
 use penstock_core::function::Component;
 use penstock_core::memory::StateMemory;
@@ -13,7 +14,8 @@ use sysinfo::{MemoryRefreshKind, System};
 use tokio::runtime::Handle;
 
 pub struct Host {
-    cache: Option<PathBuf>,
+    pub fast: Fast,
+    pub cache: Option<PathBuf>,
     wasm: penstock_wasm::Runtime,
     runtime: Handle,
     /// Those that a plan still uses.
@@ -30,7 +32,11 @@ pub fn machine_memory() -> usize {
 impl Host {
     pub fn new(cache: Option<PathBuf>, runtime: Handle) -> Result<Host> {
         let wasm = penstock_wasm::Runtime::new(cache.as_ref().map(|cache| cache.join("compiled")).as_deref())?;
-        Ok(Host { cache, wasm, runtime, loaded: Mutex::default() })
+        Ok(Host { fast: Fast::Code, cache, wasm, runtime, loaded: Mutex::default() })
+    }
+
+    pub fn with_fast(self, fast: Fast) -> Host {
+        Host { fast, ..self }
     }
 
     pub fn runtime(&self) -> &Handle {
@@ -42,7 +48,7 @@ impl Host {
         if path.is_file() || path.extension().is_some_and(|extension| extension == "wasm") {
             return Ok(path.to_owned());
         }
-        penstock_build::build(path, self.cache.as_deref(), trust_stamp)
+        penstock_build::build(path, self.cache.as_deref(), self.fast, trust_stamp)
     }
 
     pub fn load(&self, path: &Path) -> Result<Arc<dyn Component>> {

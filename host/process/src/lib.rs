@@ -6,7 +6,6 @@ mod reports;
 mod resources;
 mod served;
 mod session;
-mod unchecked;
 
 pub use host::{Host, machine_memory};
 pub use resources::{Aim, Resources};

@@ -13,9 +13,10 @@ use penstock_core::connector::{BadSetting, LookupInfo, LookupSpec, SinkInfo, Sin
 use penstock_core::fence::Fence;
 use penstock_core::function::Component;
 use penstock_core::secrets::Secrets;
+use penstock_job::unchecked;
 
+use crate::Host;
 use crate::inbox::Inbox;
-use crate::{Host, unchecked};
 
 type Loaded = Result<Arc<dyn Component>, String>;
 

@@ -11,6 +11,7 @@ mod kinds;
 mod partitions;
 mod reshape;
 mod saving;
+pub mod shown;
 mod state;
 mod timers;
 mod waking;

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use anyhow::anyhow;
 use parking_lot::Mutex;
 use penstock_core::function::{
-    Call, Component, Effects, FunctionInfo, Instance, Launch, Level, Limits, StateAccess, TimerChange, Trap,
+    Call, Component, Effects, FunctionInfo, Instance, Launch, Level, Limits, StateAccess, Trap,
 };
 use wasmtime::Store;
 
 use crate::bindings::penstock::function::types;
 use crate::bindings::{Functions, FunctionsPre};
 use crate::describe;
+use crate::effects::effects;
 use crate::sandbox::Sandbox;
 
 pub struct Compiled {
@@ -86,23 +87,7 @@ impl Instance for Running {
             Ok(effects)
         });
         (call.slots, call.events) = (batch.slots, batch.events);
-        let effects = outcome.map_err(Trap)?;
-        let timer = |types::Timer { event, time, processing_time, delete }| TimerChange {
-            event: event as usize,
-            time,
-            processing_time,
-            delete,
-        };
-        Ok(Effects {
-            handled: effects.handled as usize,
-            outputs: effects.outputs,
-            writes: effects.writes,
-            timers: effects.timers.into_iter().map(timer).collect(),
-            counts: effects.counts,
-            visit: effects.visit,
-            errors: effects.failures.into_iter().map(|failure| (failure.event as usize, failure.message)).collect(),
-            strain: self.store.data().strain(),
-        })
+        Ok(effects(outcome.map_err(Trap)?, self.store.data().strain()))
     }
 
     fn migrate(&mut self, state: usize, migration: usize, value: &[u8]) -> Result<Vec<u8>, String> {

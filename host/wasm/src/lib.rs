@@ -1,6 +1,7 @@
 //! Loads components and runs their functions in a sandbox. This is the only crate that knows wasmtime.
 
 mod describe;
+mod effects;
 mod imports;
 mod instance;
 mod runtime;

@@ -6,6 +6,7 @@ use std::path::{self, Path};
 
 use anyhow::{Context, Result};
 use clap::Args;
+use penstock_build::Language;
 use penstock_client::{Call, Method};
 use penstock_core::connector::Url;
 use penstock_protocol::requests::{JobFile, Rescale, Rollback, Swap};
@@ -126,7 +127,7 @@ impl Remote {
     /// Builds and uploads what is on this machine. Anything else is taken for a name on the server.
     fn reference(&self, url: &Url, runtime: &Runtime) -> Result<String> {
         let path = url.path(&url.text);
-        if !url.text.contains(['/', '.']) && !path.join("Cargo.toml").is_file() {
+        if !url.text.contains(['/', '.']) && Language::of(&path).is_none() {
             return Ok(url.text.clone());
         }
         let file = host(runtime)?.locate(&path, true).map_err(wrong_call)?;

@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::{FileFormat, Pairs, Url};
 use crate::batch::{Change, Encoding, Format, Meta, TimeFormat};
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct SourceSpec {
     pub job: String,
     pub name: String,

@@ -1,4 +1,4 @@
-//! What stands for a database that is away, so that the rest of a job can be checked. None of it can run.
+//! What stands for a system that is away or not wanted, so that the rest of a job can be planned. None of it can run.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use penstock_core::connector::{FileFormat, Framing, Lookup, LookupInfo, SinkInfo
 use penstock_row::Type;
 
 fn refusal<T>() -> Result<T> {
-    Err(anyhow!("its database has not been reached"))
+    Err(anyhow!("its system has not been reached"))
 }
 
 pub fn source() -> SourceInfo {

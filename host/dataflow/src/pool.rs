@@ -10,41 +10,23 @@ use bytes::Bytes;
 use foldhash::fast::RandomState;
 use lru::LruCache;
 use parking_lot::Mutex;
-use penstock_core::batch::{Encoding, Format};
 use penstock_core::connector::Lookup;
-use penstock_core::function::Level;
+use penstock_core::function::{Level, Role};
 use penstock_core::metrics::OperatorMetrics;
-use penstock_core::plan::{LookupNode, LookupPolicy};
+use penstock_core::plan::LookupPolicy;
 use penstock_core::recovery::Unreachable;
-use penstock_formats::{BadValue, Decoder};
-use penstock_row::wire::answer;
-use penstock_row::{Type, Write};
+use penstock_operators::{Answer, JobContext, OnAnswer, Requests, Surroundings};
+use penstock_row::Type;
+use tokio::runtime::Handle;
 use tokio::time::error::Elapsed;
-
-use crate::context::OnAnswer;
-use crate::{JobContext, Surroundings};
 
 /// Between tries to reach a system that is away.
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
-/// A request's one final outcome, as `wit/function.wit` lays it out.
-#[derive(Clone)]
-pub struct Answer {
-    pub tag: u8,
-    pub bytes: Bytes,
-}
+struct Pooled(Arc<Pool>);
 
-impl Answer {
-    pub const NO_ROWS: Answer = Answer { tag: answer::ROWS, bytes: Bytes::from_static(&[0; 4]) };
-
-    fn failed(message: &str) -> Answer {
-        let mut bytes = Vec::new();
-        bytes.put_blob(message.as_bytes());
-        Answer { tag: answer::FAILED, bytes: bytes.into() }
-    }
-}
-
-pub struct Pool {
+struct Pool {
+    runtime: Handle,
     job: Arc<Surroundings>,
     on_answer: OnAnswer,
     operator: usize,
@@ -70,47 +52,52 @@ struct Queues {
     cache: Option<Cache>,
 }
 
-impl Pool {
-    pub fn new(job: &JobContext, operator: usize, node: &LookupNode, query_type: Type, row_type: Type) -> Arc<Pool> {
-        let entries = node.policy.cache.and_then(|cache| NonZeroUsize::new(cache.entries));
-        let cache = entries.map(|entries| LruCache::with_hasher(entries, RandomState::default()));
-        let queues = Mutex::new(Queues { waiting: VecDeque::new(), tasks: 0, answers: Vec::new(), cache });
-        let (name, is_out, is_abandoned) = (job.plan.operators[operator].name.clone(), false.into(), false.into());
-        let (on_answer, job) = (job.on_answer.clone(), job.surroundings.clone());
-        Arc::new(Pool {
-            job,
-            on_answer,
-            operator,
-            lookup: node.lookup.clone(),
-            policy: node.policy,
-            query_type,
-            row_type,
-            queues,
-            name,
-            is_out,
-            is_abandoned,
-        })
-    }
+pub fn open(job: &JobContext, operator: usize, runtime: Handle) -> Box<dyn Requests> {
+    let node = &job.plan.operators[operator];
+    let (Role::Lookup { query, row }, Some(lookup)) = (&node.function.role, &node.lookup) else {
+        unreachable!("only a lookup makes requests")
+    };
+    let entries = lookup.policy.cache.and_then(|cache| NonZeroUsize::new(cache.entries));
+    let cache = entries.map(|entries| LruCache::with_hasher(entries, RandomState::default()));
+    Box::new(Pooled(Arc::new(Pool {
+        runtime,
+        job: job.surroundings.clone(),
+        on_answer: job.on_answer.clone(),
+        operator,
+        lookup: lookup.lookup.clone(),
+        policy: lookup.policy,
+        query_type: query.clone(),
+        row_type: row.clone(),
+        queues: Mutex::new(Queues { waiting: VecDeque::new(), tasks: 0, answers: Vec::new(), cache }),
+        name: node.name.clone(),
+        is_out: false.into(),
+        is_abandoned: false.into(),
+    })))
+}
 
-    pub fn ask(self: &Arc<Pool>, id: u64, query: Bytes) {
-        let mut queues = self.queues.lock();
+impl Requests for Pooled {
+    fn ask(&self, id: u64, query: Bytes) {
+        let mut queues = self.0.queues.lock();
         queues.waiting.push_back((id, query));
-        if queues.tasks < self.policy.capacity {
+        if queues.tasks < self.0.policy.capacity {
             queues.tasks += 1;
-            self.job.runtime.spawn(self.clone().serve());
+            self.0.runtime.spawn(self.0.clone().serve());
         }
     }
 
-    /// Drops the requests that have not been sent.
-    pub fn abandon(&self) {
-        self.is_abandoned.store(true, Relaxed);
-        self.queues.lock().waiting.clear();
+    fn take_answers(&self) -> Vec<(u64, Answer)> {
+        std::mem::take(&mut self.0.queues.lock().answers)
     }
+}
 
-    pub fn take_answers(&self) -> Vec<(u64, Answer)> {
-        std::mem::take(&mut self.queues.lock().answers)
+impl Drop for Pooled {
+    fn drop(&mut self) {
+        self.0.is_abandoned.store(true, Relaxed);
+        self.0.queues.lock().waiting.clear();
     }
+}
 
+impl Pool {
     fn metrics(&self) -> &OperatorMetrics {
         &self.job.metrics.operators[self.operator]
     }
@@ -148,12 +135,12 @@ impl Pool {
         self.metrics().lookup_latency.add(asked.elapsed());
         let Ok(lines) = outcome else {
             self.metrics().lookups_timed_out.add(1);
-            return Answer { tag: answer::TIMED_OUT, bytes: Bytes::new() };
+            return Answer::TIMED_OUT;
         };
         let lines = lines.map_err(|error| format!("{error:#}"));
-        match lines.and_then(|lines| self.decode(&lines).map_err(|error| format!("a row does not fit: {error}"))) {
+        match lines.and_then(|lines| Answer::of_rows(&lines, &self.row_type)) {
             Ok(answer) => {
-                let is_final = !self.policy.retry_on_empty || answer.bytes != Answer::NO_ROWS.bytes;
+                let is_final = !self.policy.retry_on_empty || answer != Answer::NO_ROWS;
                 if let Some(cache) = self.queues.lock().cache.as_mut().filter(|_| is_final) {
                     cache.put(query.into(), (answer.clone(), Instant::now()));
                 }
@@ -195,17 +182,5 @@ impl Pool {
             delay = delay.saturating_mul(2).min(self.policy.max_retry_delay);
         }
         self.lookup.ask(&self.query_type, query).await
-    }
-
-    fn decode(&self, lines: &[u8]) -> Result<Answer, BadValue> {
-        let mut decoder = Decoder::new(&Encoding::from(Format::Json), &self.row_type)?;
-        let (mut rows, mut count) = (Vec::new(), 0);
-        let at = rows.reserve_u32();
-        for line in lines.split_inclusive(|byte| *byte == b'\n') {
-            decoder.decode(line.trim_ascii_end(), &mut rows)?;
-            count += 1;
-        }
-        rows.set_u32(at, count);
-        Ok(Answer { tag: answer::ROWS, bytes: rows.into() })
     }
 }

@@ -1,0 +1,20 @@
+//! Notices saved files by looking at them, which works on every file system and with every editor's way of saving.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+#[derive(Default)]
+pub struct Watch(BTreeMap<PathBuf, Option<(SystemTime, u64)>>);
+
+impl Watch {
+    /// Returns whether one that was there the last time has changed since.
+    pub fn look(&mut self, paths: impl IntoIterator<Item = PathBuf>) -> bool {
+        let mut has_changed = false;
+        for path in paths {
+            let version = path.metadata().ok().and_then(|file| Some((file.modified().ok()?, file.len())));
+            has_changed |= self.0.insert(path, version).is_some_and(|before| before != version);
+        }
+        has_changed
+    }
+}
