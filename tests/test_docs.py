@@ -1,7 +1,6 @@
 """Runs the docs. A block of code is a `console` session, a `file=` to write first, or an excerpt `from=` a source."""
 
 import re
-import shutil
 import subprocess
 
 import pytest
@@ -13,22 +12,22 @@ pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relativ
 
 
 class Shell:
-    """A command that ends in `&` starts a server, on a free port in place of 7070. Shell functions last."""
+    """A command that ends in `&` starts a server, on a free port in place of 7070. Shell functions and `cd` last."""
 
     def __init__(self, job):
-        self.job, self.functions, self.address = job, "", "127.0.0.1:7070"
+        self.job, self.folder, self.functions, self.address = job, job.folder, "", "127.0.0.1:7070"
         self.env = job.env | {"PATH": f"{PENSTOCK.parent}:{job.env['PATH']}", "CARGO_TARGET_DIR": str(ROOT / "target")}
         self.env |= {"MAKEFLAGS": "--no-print-directory"}
 
     def serve(self, command):
         command = command.replace("penstock serve", "exec penstock serve --listen=127.0.0.1:0")
-        self.job.started.append(server := Running(["bash", "-c", command], self.job.folder, True, self.env))
+        self.job.started.append(server := Running(["bash", "-c", command], self.folder, True, self.env))
         server.says("listening on")
         self.address = re.search("listening on http://(.*)", server.said)[1]
         self.env["PENSTOCK_URL"] = f"http://{self.address}"
 
     def run(self, command, shown):
-        folder = ROOT if command.startswith("make ") else self.job.folder
+        folder = ROOT if command.startswith("make ") else self.folder
         script = (self.functions + command).replace("127.0.0.1:7070", self.address)
         done = subprocess.run(["bash", "-c", script], cwd=folder, env=self.env, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
@@ -39,6 +38,8 @@ class Shell:
         for command, shown in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", session, re.M):
             if command.endswith("&"):
                 self.serve(command[:-1])
+            elif command.startswith("cd "):
+                self.folder /= command[3:]
             elif re.match(r"\w+\(\) ", command):
                 self.functions += f"{command}\n"
             else:
@@ -47,7 +48,6 @@ class Shell:
 
 @pages
 def test_code_and_commands(job, page):
-    (job.folder / "penstock").symlink_to(ROOT)
     for name in ("examples", "target"):
         (job.folder / name).symlink_to(ROOT / name)
     shell = Shell(job)
@@ -56,9 +56,7 @@ def test_code_and_commands(job, page):
             case ["console"]:
                 shell.session(code)
             case ["file", name]:
-                file = job.write(name, code)
-                if file.name == "Cargo.toml":
-                    shutil.copy(ROOT / "Cargo.lock", file.parent)
+                job.write(shell.folder / name, code)
             case ["from", name]:
                 assert " ".join(code.split()) in " ".join((ROOT / name).read_text().split())
             case _:

@@ -11,6 +11,9 @@ import { pathToFileURL } from "node:url";
 const [tools, output] = process.argv.slice(2);
 const [sdk, scratch] = [import.meta.dirname, dirname(output)];
 
+const NOISE =
+  /^(\s+at .*|.*bundle\.js.*|.*\(wizer .*|Additionally, .*|Stack:)\n|Promise rejected but never handled: /gm;
+
 function mainModule() {
   const { main } = JSON.parse(readFileSync("package.json", "utf8"));
   const found = [main, "main.ts", "main.js"].find((file) => file && existsSync(file));
@@ -28,7 +31,7 @@ async function bundle() {
   const build = await rolldown({
     input: join(scratch, "entry.js"),
     external: [/^penstock:/],
-    resolve: { alias: { penstock: join(sdk, "src/index.ts") } },
+    plugins: [{ name: "sdk", resolveId: (id) => (id === "penstock" ? join(sdk, "src/index.ts") : null) }],
     onwarn(warning) {
       if (warning.code === "UNRESOLVED_IMPORT") throw new Error(warning.message);
     },
@@ -66,7 +69,7 @@ try {
       /\S*bundle\.js:(\d+):\d+/g,
       (frame, line) => lines[line] ?? frame,
     );
-    throw new Error(said.replace(/^(\s+at .*|.*bundle\.js.*)\n/gm, "").trim());
+    throw new Error(said.replace(NOISE, "").trim());
   }
 } catch (error) {
   process.stderr.write(`${error.message}\n`);

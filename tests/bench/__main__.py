@@ -6,6 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from statistics import median
 
+import authoring
 import capture
 import kafka
 import lookup
@@ -17,7 +18,7 @@ from inputs import Inputs
 
 # Each with its number of keys, where that is not the workload's default.
 WORKLOADS = {"traffic-by-user": None, "sensor-config": None, "order-goods": None, "even-keys": 1_000_000}
-PARTS = [*WORKLOADS, "state", "server", "kafka", "lookup", "capture"]
+PARTS = [*WORKLOADS, "state", "server", "kafka", "lookup", "capture", "authoring"]
 
 
 def short_run(name: str) -> str:
@@ -56,6 +57,7 @@ def main() -> None:
         "kafka": kafka.report(args.kafka_records, args.rounds),
         "lookup": lookup.report(args.lookup_records, args.lookup_rows, args.rounds),
         "capture": capture.report(),
+        "authoring": authoring.report(args.rounds),
     }
     for part in filter(parts.__contains__, reports):
         print()

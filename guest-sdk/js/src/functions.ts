@@ -49,7 +49,7 @@ function change<B>(type: Type<B>, event: Reader, extra: number, end: number): Ch
 }
 
 export function mapFunction<I, O, F extends Fields>(
-  spec: Common<F> & One<I, O> & { map(element: I, cx: Context<O>): NoInfer<O> },
+  spec: Common<F> & One<I, O> & { map(element: I, cx: Context<O>): O },
 ) {
   return new Definition(spec, one(spec), ["map"], (self, subtask) => {
     const cx = new Context(subtask, spec.output);
@@ -82,8 +82,7 @@ export function flatMapFunction<I, O, F extends Fields>(
 }
 
 export function coMapFunction<I1, I2, O, F extends Fields>(
-  spec: Common<F> &
-    Two<I1, I2, O> & { map1(element: I1, cx: Context<O>): NoInfer<O>; map2(element: I2, cx: Context<O>): NoInfer<O> },
+  spec: Common<F> & Two<I1, I2, O> & { map1(element: I1, cx: Context<O>): O; map2(element: I2, cx: Context<O>): O },
 ) {
   return new Definition(spec, two(spec), ["map1", "map2"], (self, subtask) => {
     const cx = new Context(subtask, spec.output);
@@ -196,9 +195,9 @@ export function aggregateFunction<K, I, A, O, F extends Fields>(
       accumulator: Type<A>;
       /** As for a state, from earlier types of the accumulator. */
       migrate?: Migration<NoInfer<A>>[];
-      createAccumulator(): NoInfer<A>;
-      add(accumulator: A, element: I): NoInfer<A>;
-      merge(accumulator: A, other: A): NoInfer<A>;
+      createAccumulator(): A;
+      add(accumulator: A, element: I): A;
+      merge(accumulator: A, other: A): A;
       result(window: Window<K>, accumulator: A, cx: Context<O>): void;
     },
 ) {
@@ -240,7 +239,7 @@ export function asyncFunction<I, Q, R, O, F extends Fields>(
       /** The columns to read from each row of the answer. */
       row: Type<R>;
       /** With `undefined`, nothing is asked and there are no rows. */
-      request(element: I): NoInfer<Q> | undefined;
+      request(element: I): Q | undefined;
       complete(element: I, rows: R[], cx: Context<O>): void;
       /** Called in place of `complete`. Without it, the element fails. */
       failed?(element: I, error: LookupFailed, cx: Context<O>): void;

@@ -30,9 +30,9 @@ pub fn python(project: &Path, cache: Option<&Path>) -> Result<Built> {
         let packages: Vec<_> = versions.map(|it| it.path().join("site-packages")).filter(|it| it.is_dir()).collect();
         let (sdk, tool) = (project.join(sdk::FOLDER), COMPONENTIZE_PY.get(cache)?);
         // An export named `open` would clash with the C library's, so it goes in capitals until the linking is done.
-let (wit, contract) = (component.with_extension("wit"), fs::read_to_string(sdk.join("wit/function.wit"))?);
-fs::write(&wit, contract.replace("export open:", "export OPEN:"))?;
-let mut command = Command::new(tool.join("bin/componentize-py"));
+        let (wit, contract) = (component.with_extension("wit"), fs::read_to_string(sdk.join("wit/function.wit"))?);
+        fs::write(&wit, contract.replace("export open:", "export OPEN:"))?;
+        let mut command = Command::new(tool.join("bin/componentize-py"));
         command.args(["--quiet", "--world=functions", "--wit-path"]).arg(wit);
         command.args(["componentize", "penstock_component", "--output"]).arg(component);
         for path in [project.to_owned(), sdk.join("guest-sdk/python")].iter().chain(&packages) {

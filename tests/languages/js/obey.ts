@@ -1,0 +1,3 @@
+export function obey(op: string): void {
+  if (op === "fail") throw new RangeError("it was told to fail");
+}
