@@ -2,12 +2,13 @@
 CARGO_FLAGS := --release --workspace --locked
 PENSTOCK := target/release/penstock
 VENV := target/venv
+LIBRARIES := host/console/assets/libraries
 DIST = $(shell $(PENSTOCK) --version | tr ' ' -)-$(shell uname -m)-linux
 # Only there where rustup has no WebAssembly target to give.
 GUEST_RUST := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/penstock/guest-rust
 export CARGO_TARGET_DIR := $(CURDIR)/target
 
-.PHONY: run build test bench lint dist host
+.PHONY: run build test bench lint dist console demo host
 
 run: host
 	@$(PENSTOCK) run examples/sensor-config/job.toml
@@ -36,6 +37,7 @@ lint: $(VENV)/installed node_modules/.package-lock.json
 	npx --no -- prettier --log-level warn --check '**/*.{ts,js,mjs,css,html}'
 	npx --no -- eslint --max-warnings 0
 	npx --no -- tsc
+	$(MAKE) console LIBRARIES=target/libraries && diff -r target/libraries $(LIBRARIES)
 
 dist: host
 	rm -rf target/dist && mkdir -p target/dist/$(DIST)/completions
@@ -44,6 +46,21 @@ dist: host
 	for shell in bash zsh fish; do $(PENSTOCK) completions $$shell >target/dist/$(DIST)/completions/penstock.$$shell; done
 	tar -C target/dist -czf target/dist/$(DIST).tar.gz $(DIST)
 	rm -r target/dist/$(DIST)
+
+# These two remake files that are committed, so that a build needs neither Node.js nor the WebAssembly target.
+console: node_modules/.package-lock.json
+	npx --no -- esbuild host/console/libraries.js --bundle --minify --format=esm --legal-comments=none --log-level=warning \
+		--outfile=$(LIBRARIES)/all.js
+	cd node_modules && tail -n +1 preact/LICENSE htm/LICENSE uplot/LICENSE @dagrejs/dagre/LICENSE >../$(LIBRARIES)/licenses.txt
+
+demo: host
+	for version in 1 2; do \
+		component=$$(DEMO_VERSION=$$version RUSTFLAGS="--remap-path-prefix=$$HOME=~" $(PENSTOCK) build host/demo/functions) && \
+		cp $$component host/demo/files/version-$$version.wasm || exit; \
+	done
+	rm -f host/demo/files/tables.db
+	python3 -c 'import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.stdin.read())' \
+		host/demo/files/tables.db <host/demo/files/tables.sql
 
 host:
 	@.ci/install-wasm-target

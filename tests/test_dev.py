@@ -70,3 +70,13 @@ def test_followed_files_keep_their_place_through_a_restart_and_a_failure(job, de
     running.says("waiting for a change")
     edit(job, "main.py", "1 // payment.cents", "5")
     assert running.take() == [{"user": "u1", "spent": 606}]
+
+
+def test_its_output_does_not_stand_in_the_way_of_a_later_run(job, dev):
+    running = dev("--set=out.url=alerts.jsonl")
+    running.says("the input has ended")
+    edit(job, "job.toml", "limit = 500", "limit = 800")
+    eventually(lambda: running.said.count("the input has ended") == 2)
+    running.stop()
+    job.run("p", "--set=out.url=alerts.jsonl")
+    assert job.records("alerts.jsonl") == [{"user": "u3", "spent": 900}]

@@ -65,8 +65,8 @@ def test_code_and_commands(job, page):
 
 @pages
 def test_links_and_make_targets(page):
-    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
-        text = (page.parent / path if path else page).read_text()
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", re.sub(r"(?s)```.*?```|`.*?`", "", page.read_text())):
+        text = (page.parent / path if path else page).read_bytes().decode(errors="replace")
         assert not anchor or anchor in [title.lower().replace(" ", "-") for title in re.findall(r"#+ (.*)", text)]
     for target in re.findall(r"`make (\w+)", page.read_text()):
         assert f"\n{target}:" in (ROOT / "Makefile").read_text()

@@ -107,3 +107,9 @@ def test_a_database_that_is_replaced_is_read_again(job):
     eventually(lambda: "update a=2 from Some(1)" in job.records("changes"))
     job.append("in.jsonl", {"k": "a", "n": 0})
     assert running.take()[0]["found"] == "v2"
+
+
+def test_a_job_that_has_finished_goes_on_once_its_source_is_followed(job):
+    job.source([{"k": "a", "n": 1}]).operator("number", key_by="k").run("--state-dir=state")
+    job.append("in.jsonl", {"k": "a", "n": 2})
+    assert job.start("--state-dir=state", "--set=in.follow=true").take()[0]["count"] == 2

@@ -36,7 +36,7 @@ def test_every_type_comes_back_as_it_went(job, language):
     }
     plain |= {
         "time": "1969-12-31T23:59:59.999Z",
-        "any": {"a": [1, None, "é"]},
+        "any": {"a": [2**53 + 1, None, "é"]},
         "maybe": None,
         "lists": [[], [-1, 2**53 - 1]],
     }

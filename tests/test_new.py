@@ -121,3 +121,32 @@ def test_the_schema_has_the_keys_that_a_job_file_takes(job):
         assert set(re.findall(r"`(\w+)`", re.search("unknown key `z+`; expected one of (.*)", said)[1])) == keys
     for example in ROOT.glob("examples/*/job.toml"):
         jsonschema.validate(tomllib.loads(example.read_text()), SCHEMA)
+
+
+def test_a_file_that_python_reads_in_the_build_is_a_source(job, shell):
+    shell("penstock new p --lang python", ".")
+    source = job.read("p/main.py").replace("self.limit:", "LIMIT:")
+    job.write("p/main.py", source + "LIMIT = int(open(__file__.replace('main.py', 'limit.txt')).read())")
+    for limit, alerts in [("0", 5), ("800", 1)]:
+        job.write("p/limit.txt", limit)
+        assert shell("penstock run").count("\n") == alerts
+
+
+@pytest.mark.parametrize(
+    ("language", "source", "old", "new", "message"),
+    [
+        ("python", "main.py", "self.spent.set(spent)", "self.spent = spent", "cannot be assigned to"),
+        ("js", "main.ts", "cx.emit({ user: cx.key, spent })", "return { user: cx.key, spent }", "returned something"),
+        (
+            "js",
+            "main.ts",
+            "cx.emit(",
+            "void Promise.resolve().then(() => cx.emit({ user: '', spent })); (",
+            "had returned",
+        ),
+    ],
+)
+def test_a_mistake_that_would_lose_records_fails_the_job(job, shell, language, source, old, new, message):
+    shell(f"penstock new p --lang {language}", ".")
+    job.write(f"p/{source}", job.read(f"p/{source}").replace(old, new))
+    assert message in shell("penstock run", status=1)

@@ -34,7 +34,7 @@ def test_a_difference_is_shown_with_its_line_and_the_logs(job):
     ("steps", "status", "message"),
     [
         ("expect.out = [1, 3]\n" + SEND, 1, "at the end, `out` differs"),
-        ("expect.ou = []", 1, "line 3: there is no sink or output `ou`; did you mean `out`?"),
+        ("expect.outt = []", 1, "line 3: there is no sink or output `outt`; did you mean `out`?"),
         ("state.op.a = { sum = 4 }", 1, '- {"sum":4}\n  + {"sum":3}'),
         ("watermark = 5\nexpect.out = []", 1, "no input has an `event_time`"),
         ('swap = ["op.key_by=n"]\nexpect.out = []', 1, "its key has changed"),
@@ -90,3 +90,11 @@ def test_a_replay_asks_the_real_lookup(job):
     job.operator("op", component=FUNCTIONS, function="ask", lookup="db").sink().sink("bad", input="in.errors")
     job.write("letters.jsonl", [{"node": "in", "record": '{"k": "a", "n": 1}'}])
     assert job.call("replay", "letters.jsonl").records == [{"sink": "out", "record": "x"}]
+
+
+def test_a_dead_letter_is_expected_by_the_fields_that_matter_and_no_secret_is_read(job):
+    job.env["KEY"] = "hunter2"
+    job.write("tests/it.toml", """[[step]]\nsend.in = [{k="a"}]\nexpect.bad = [{reason = "`n`", record = {k="a"}}]""")
+    summing(job, on_error="dead-letter").sink().sink("bad", input="op.errors").call("test")
+    job.nodes["op"][1]["function"] = "${secret:KEY}"
+    assert "no function `KEY`" in job.call("test", status=2).said

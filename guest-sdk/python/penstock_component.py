@@ -4,9 +4,11 @@
 import _strptime  # noqa: F401
 import ast  # noqa: F401
 import encodings.ascii
+import encodings.cp1252
 import encodings.latin_1
 import encodings.utf_8_sig
 import encodings.utf_16  # noqa: F401
+import json
 import os
 import random
 import sys
@@ -25,6 +27,8 @@ from penstock.fields import State
 from penstock.rows import Type
 
 call.host = host
+opened_files: list[str] = []
+sys.addaudithook(lambda event, args: opened_files.append(str(args[0])) if event == "open" else None)
 try:
     main = __import__("main")
     console.keep_sources(os.path.dirname(main.__file__ or ""))
@@ -34,6 +38,9 @@ try:
 except Exception:
     print(console.explain(), file=sys.stderr)
     raise ImportError("main.py could not be loaded") from None
+# The build has the project at /0 and its scratch folder at /1. It needs to know when to build again.
+with open("/1/sources.json", "w") as sources:
+    json.dump([file.removeprefix("/0/") for file in opened_files if file.startswith("/0/")], sources)
 
 
 def nodes(type: Type) -> Iterator[Any]:

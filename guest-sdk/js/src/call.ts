@@ -46,6 +46,7 @@ class Call {
   undoneChanges = 0;
   hostWrites = 0;
 
+  private isRunning = true;
   private event = 0;
   private width = 1;
   private outputs: Writer[] = [];
@@ -67,8 +68,16 @@ class Call {
     [this.width, this.counts] = [valueStates + 1, new Array<number>(counters).fill(0)];
   }
 
+  /** An error would only reject a promise that nobody waits for, so this traps. */
+  private checkRunning(): void {
+    if (this.isRunning) return;
+    host.reportPanic("it used its context or state after its method had returned, as from an `async` callback");
+    host.undo(ABSENT);
+  }
+
   keyedSlot(): number {
     if (this.slot !== ABSENT) return this.slot;
+    this.checkRunning();
     throw new Error("there is no key here: it takes an element or timer, and an operator with a `key_by`");
   }
 
@@ -100,6 +109,7 @@ class Call {
   }
 
   emit<T>(index: number, type: Output<T>, record: T): void {
+    if (!this.isRunning) this.checkRunning();
     const out = this.outputs[index];
     const before = out.length;
     try {
@@ -122,6 +132,8 @@ class Call {
 
   changeTimer(time: number, processingTime: boolean, isDelete: boolean): void {
     this.keyedSlot();
+    // The watermark may be infinite.
+    if (Math.abs(time) > Number.MAX_SAFE_INTEGER) time = Math.sign(time) * Number.MAX_SAFE_INTEGER;
     if (!Number.isSafeInteger(time))
       throw new TypeError(`a timer's time is a whole number of milliseconds, unlike ${time}`);
     this.horizons[Number(processingTime)] = Math.min(this.horizons[Number(processingTime)], time);
@@ -141,6 +153,7 @@ class Call {
 
   run(batch: Batch, handlers: Handler[], explain: (error: unknown) => string) {
     this.load(batch);
+    this.isRunning = true;
     const failures = [];
     const [events, most] = [new Reader(batch.events), this.store.length + MOST_WRITTEN];
     // Values that have been replaced take memory until the call ends, so it may end early.
@@ -166,6 +179,7 @@ class Call {
       events.at = end;
       this.event++;
     }
+    [this.isRunning, this.slot] = [false, ABSENT];
     const counts = BigUint64Array.from(this.counts, BigInt);
     this.counts.fill(0);
     const outputs = this.outputs.map((out) => out.take());

@@ -93,6 +93,27 @@ function describe([name, definition]: [string, Definition]): object {
   };
 }
 
+const EMITTING = /^(flatMap[12]?|process\w+|onTimer|visitKey|result|complete|failed)$/;
+
+/** Records that such a method returned would be lost in silence. */
+function refuseReturns(self: Record<string, unknown>): void {
+  for (const [name, method] of Object.entries(self)) {
+    if (typeof method !== "function" || !EMITTING.test(name)) continue;
+    self[name] = (a: unknown, b: unknown, c: unknown) => {
+      const returned: unknown = method.call(self, a, b, c);
+      if (returned && [Object, Array, Promise].includes(returned.constructor as never)) {
+        throw new TypeError(`\`${name}\` returned something; pass each record to \`cx.emit\``);
+      }
+    };
+  }
+}
+
+function refuseTimers(): void {
+  globalThis.setTimeout = globalThis.setInterval = () => {
+    throw new Error("nothing runs between elements; use a keyed function's timers");
+  };
+}
+
 function kebab(name: string): string {
   return name.replace(/(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|_/g, "-").toLowerCase();
 }
@@ -106,6 +127,7 @@ export function component(module: object) {
   const described = [...functions].map(describe);
   let [states, handlers]: [Declared["states"], Handler[]] = [[], []];
   redirectConsole();
+  refuseTimers();
   return {
     describe: () => described,
 
@@ -120,6 +142,7 @@ export function component(module: object) {
           states.filter(([, it]) => it.kind === "value").length,
           declared.counters.length,
         );
+        refuseReturns(self);
         self.open?.(subtask);
         const byKind = definition.handlers(self, subtask, declared.outputs.length - 1);
         handlers = Object.values(Kind).map((kind) => byKind[kind]);

@@ -254,7 +254,7 @@ export class BroadcastState<K, V> extends MapState<K, V> {
     const known = this.cache.get(name);
     if (known !== undefined || this.cache.has(name)) return known;
     const row = this.row(key);
-    this.cacheBytes += BYTES_PER_ENTRY + 4 * (row?.length ?? 0);
+    this.cacheBytes += BYTES_PER_ENTRY + 2 * (typeof name === "string" ? name.length : 0) + 4 * (row?.length ?? 0);
     return this.cache.set(name, row && decode(this.type, row)).get(name);
   }
 

@@ -63,7 +63,13 @@ export function filterFunction<I, F extends Fields>(
 ) {
   return new Definition(spec, { input: spec.input, output: t.unchanged }, ["filter"], (self, subtask) => {
     const cx = new Context(subtask, t.unchanged);
-    return { [Kind.First]: (row) => self.filter(spec.input.read(row), cx) && cx.emit() };
+    return {
+      [Kind.First]: (row) => {
+        const verdict: unknown = self.filter(spec.input.read(row), cx);
+        if (verdict === undefined) throw new TypeError("`filter` must return true or false, and returned nothing");
+        if (verdict) cx.emit();
+      },
+    };
   });
 }
 
@@ -72,12 +78,7 @@ export function flatMapFunction<I, O, F extends Fields>(
 ) {
   return new Definition(spec, one(spec), ["flatMap"], (self, subtask) => {
     const cx = new Context(subtask, spec.output);
-    return {
-      [Kind.First]: (row) => {
-        const returned: unknown = self.flatMap(spec.input.read(row), cx);
-        if (Array.isArray(returned)) throw new TypeError("`flatMap` returned an array; pass each record to `cx.emit`");
-      },
-    };
+    return { [Kind.First]: (row) => self.flatMap(spec.input.read(row), cx) };
   });
 }
 

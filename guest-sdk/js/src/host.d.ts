@@ -1,6 +1,7 @@
 // The imports of `wit/function.wit`, as jco binds them.
 declare module "penstock:function/host@0.1.0" {
   export function log(level: "debug" | "info" | "warn" | "error", message: string): void;
+  export function reportPanic(message: string): void;
   export function listAppend(state: number, slot: number, item: Uint8Array): void;
   export function listLength(state: number, slot: number): number;
   export function listItems(state: number, slot: number): Uint8Array;

@@ -2,7 +2,8 @@
 
 import { Reader, Writer } from "./rows";
 
-export type Json = null | boolean | number | string | Json[] | { [name: string]: Json };
+/** A whole number beyond 2^53 is a bigint. */
+export type Json = null | boolean | number | bigint | string | Json[] | { [name: string]: Json };
 
 /** The TypeScript type of a type's values. */
 export type Infer<T> = T extends { read(row: Reader): infer Value } ? Value : never;
@@ -61,7 +62,7 @@ function define<T>(
       return this as Type<unknown>;
     },
     optional() {
-      return define<T | undefined>(
+      const option = define<T | undefined>(
         "option",
         (row) => (row.bytes[row.at++] ? read(row) : undefined),
         (out, value) => {
@@ -70,6 +71,7 @@ function define<T>(
         },
         [["", define(shape, read, write, members)]],
       );
+      return this.fallback ? option.default(decode(this, this.fallback)) : option;
     },
     default(value) {
       return { ...this, fallback: encode(this, value) };
@@ -201,8 +203,25 @@ function cases<T>(
   );
 }
 
-function writeTime(out: Writer, time: number): void {
+function writeTime(out: Writer, instant: number | Date): void {
+  const time = instant instanceof Date ? instant.getTime() : instant;
   out.i64(Number.isSafeInteger(time) ? time : refuse("a whole number of milliseconds", time));
+}
+
+function parseJson(text: string): Json {
+  const exact = (_: string, value: unknown, context?: { source?: string }) =>
+    !Number.isSafeInteger(value) && /^-?\d+$/.test(context?.source ?? "") ? BigInt(context?.source ?? 0) : value;
+  return JSON.parse(text, /\d{16}/.test(text) ? exact : undefined) as Json;
+}
+
+function stringifyJson(value: Json): string {
+  const { rawJSON } = JSON as unknown as { rawJSON(text: string): unknown };
+  try {
+    return JSON.stringify(value) ?? "null";
+  } catch {
+    // This is several times slower, and needed only for a bigint.
+    return JSON.stringify(value, (_, part: unknown) => (typeof part === "bigint" ? rawJSON(String(part)) : part));
+  }
 }
 
 const MOST = Number.MAX_SAFE_INTEGER;
@@ -231,15 +250,17 @@ export const t = {
   string,
   bytes: define<Uint8Array>(
     "bytes",
-    (row) => row.blob(),
-    (out, bytes) => out.blob(bytes instanceof Uint8Array ? bytes : refuse("a Uint8Array", bytes)),
+    // The host's arrays are of another realm, so `instanceof` would not know them.
+    (row) => new Uint8Array(row.blob()),
+    (out, bytes) =>
+      out.blob(ArrayBuffer.isView(bytes) && bytes.BYTES_PER_ELEMENT === 1 ? bytes : refuse("a Uint8Array", bytes)),
   ),
   /** An instant, in milliseconds since the epoch. It is read from a number or text, and written as RFC 3339. */
   timestamp: define<number>("timestamp", (row) => row.i64(), writeTime),
   json: define<Json>(
     "json",
-    (row) => JSON.parse(row.string()) as Json,
-    (out, value) => out.string(JSON.stringify(value) ?? "null"),
+    (row) => parseJson(row.string()),
+    (out, value) => out.string(stringifyJson(value)),
   ),
   list,
   tuple,

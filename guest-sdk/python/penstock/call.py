@@ -10,6 +10,8 @@ ABSENT, NO_TIME, LAST_TIME = 0xFFFFFFFF, -(2**63), 2**63 - 1
 FIRST, SECOND, BROADCAST, VISIT, EVENT_TIMER, PROCESSING_TIMER, MERGE, FIRE, ANSWER = range(9)
 EMIT, VALUE, TIMER, COUNT, HOST_WRITE = range(5)
 HEADER, WRITE = Struct("<BIqqII"), Struct("<III")
+# Values that have been replaced take memory until the call ends, so it may end early.
+MOST_BYTES_SET = 8 << 20
 
 Handler = Callable[[bytes, bytes], None]
 """It takes an event's row and its extra bytes."""
@@ -20,7 +22,7 @@ class Call:
     """The imports of `wit/function.wit`."""
 
     def __init__(self) -> None:
-        self.now = self.kind = self.event = self.value_states = 0
+        self.now = self.kind = self.event = self.value_states = self.bytes_set = 0
         self.slot, self.time, self.watermark = ABSENT, NO_TIME, NO_TIME
         self.input_ended = self.visit = False
         self.undone_changes = 0
@@ -43,6 +45,7 @@ class Call:
     def set_value(self, cell: int, row: bytes | None) -> None:
         self.deeds.append((VALUE, self.event, cell, self.cells[cell]))
         self.cells[cell] = row
+        self.bytes_set += len(row or b"")
 
     def emit(self, output: int, row: bytes) -> None:
         self.deeds.append((EMIT, self.event, output, row))
@@ -67,8 +70,8 @@ class Call:
         """Returns the events that failed, each with why."""
         deeds, horizons, failures, at, end = self.deeds, self.horizons, [], 0, len(events)
         deeds.clear()
-        horizons[:], self.event, self.visit = [LAST_TIME, LAST_TIME], 0, False
-        while at < end and not self.visit:
+        horizons[:], self.event, self.bytes_set, self.visit = [LAST_TIME, LAST_TIME], 0, 0, False
+        while at < end and not self.visit and self.bytes_set < MOST_BYTES_SET:
             kind, self.slot, time, watermark, row_length, extra_length = HEADER.unpack_from(events, at)
             # A timer that has changed may be due first, and only the host can tell.
             due = time if EVENT_TIMER <= kind <= PROCESSING_TIMER else watermark

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from inspect import isabstract
+from inspect import getmembers, isabstract, iscoroutinefunction
 from types import GeneratorType
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -47,6 +47,8 @@ class Entry:
             raise TypeError(f"`{cls.__name__}` lacks {', '.join(f'`{it}`' for it in sorted(cls.__abstractmethods__))}")
         if not (hints := hints_of(cls)):
             raise TypeError(f"`{cls.__name__}` needs the types of its kind, as in `MapFunction[Input, Output]`")
+        for name, _ in getmembers(cls, iscoroutinefunction):
+            raise TypeError(f"`{cls.__name__}.{name}` cannot be `async`: the host does all waiting")
         self.hints = hints
         self.ports = {port: type_of(hint) for port, hint in hints.items() if port != "Out"}
         self.declared = self.declare()
@@ -88,7 +90,7 @@ class Entry:
         def element(port: str, side: str) -> Handler:
             read, kinds = ports[port].read, vars(kind_of(self.cls))
             if "filter" in kinds:
-                return lambda row, _: call.emit(0, b"") if function.filter(read(row, 0)[0], cx) else None
+                return lambda row, _: keep_if(function.filter(read(row, 0)[0], cx))
             method = next(
                 getattr(function, it + side) for it in ("map", "flat_map", "process_element") if it + side in kinds
             )
@@ -180,3 +182,10 @@ def emit_all(returned: object, cx: Context[Any]) -> None:
         raise TypeError(f"the method returned {returned!r:.200}; pass records to `cx.emit`, or yield them")
     for record in returned:
         cx.emit(record)
+
+
+def keep_if(verdict: object) -> None:
+    if verdict is None or isinstance(verdict, GeneratorType):
+        raise TypeError(f"`filter` must return True or False, and returned {verdict!r}")
+    if verdict:
+        call.emit(0, b"")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import MISSING, dataclass, field
 from datetime import timedelta
 from inspect import signature
-from typing import Any, Generic, Literal, TypeVar, get_args, get_type_hints, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, Never, TypeVar, get_args, get_type_hints, overload
 
 from .call import ABSENT, BROADCAST, COUNT, HOST_WRITE, call
 from .outputs import Output, output_of
@@ -16,6 +16,7 @@ K = TypeVar("K")
 T = TypeVar("T")
 D = TypeVar("D")
 
+NO_DEFAULT: Any = MISSING
 UNITS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
 # A table may be far larger than the guest's memory, so its cache starts again at this size.
 CACHE_BYTES, BYTES_PER_ENTRY = 32 << 20, 500
@@ -42,10 +43,26 @@ class Field:
         return hints
 
 
+class Handle(Field):
+    """It refuses the mistakes that would otherwise do nothing, in silence."""
+
+    def __set__(self, function: object, value: Never) -> None:
+        raise AttributeError(f"a `{type(self).__name__}` cannot be assigned to; call its methods, such as `set`")
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name in ("_index", "_cell", "_key", "_value", "_types", "_cache", "_output", "_undone_changes"):
+                raise RuntimeError(
+                    f"a `{type(self).__name__}` must be an attribute of the class, and not be made later"
+                )
+            raise AttributeError(f"a `{type(self).__name__}` has no `{name}`")
+
+
 class Param(Field, Generic[T]):
     """A value from the operator's `params`. On `self`, the attribute is that value."""
 
-    def __init__(self, default: T | Literal[dataclasses._MISSING_TYPE.MISSING] = MISSING) -> None:
+    def __init__(self, default: T = NO_DEFAULT) -> None:
         self._default = default
 
     def __get__(self, function: object, owner: type | None = None) -> T:
@@ -56,7 +73,7 @@ class Param(Field, Generic[T]):
         declared.params.append(self)
 
 
-class SideOutput(Field, Generic[T]):
+class SideOutput(Handle, Generic[T]):
     """The output `OPERATOR.ATTRIBUTE`."""
 
     def _declare(self, name: str, hints: Sequence[Any], declared: Declared) -> None:
@@ -67,7 +84,7 @@ class SideOutput(Field, Generic[T]):
         call.emit(self._index, self._output.write(record))
 
 
-class Counter(Field):
+class Counter(Handle):
     """A number that the host adds up over all subtasks."""
 
     def _declare(self, name: str, hints: Sequence[Any], declared: Declared) -> None:
@@ -88,7 +105,7 @@ def milliseconds(length: str | timedelta) -> int:
     return sum(int(count) * UNITS[unit] for count, unit in re.findall(r"(\d+)([a-z]+)", length))
 
 
-class State(Field):
+class State(Handle):
     _kind: str
 
     def __init__(self, *, ttl: str | timedelta | None = None, migrate: Sequence[Callable[[Any], Any]] = ()) -> None:
@@ -128,6 +145,9 @@ class ValueState(State, Generic[T]):
     def get(self, default: Any = None) -> Any:
         row = call.cells[call.cell(self._cell)]
         return default if row is None else self._value.read(row, 0)[0]
+
+    def __bool__(self) -> bool:
+        raise TypeError("a `ValueState` is not its value; call `get`")
 
     def set(self, value: T) -> None:
         call.set_value(call.cell(self._cell), self._value.write(value))

@@ -8,6 +8,7 @@ from dataclasses import MISSING, dataclass
 from datetime import UTC, datetime, timedelta
 from enum import Enum
 from functools import reduce
+from inspect import signature
 from struct import Struct
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
@@ -159,14 +160,24 @@ def choice(values: dict[str, Any]) -> Type:
 def record(cls: Any, within: tuple[Any, ...]) -> Type:
     if cls in within:
         raise TypeError(f"`{cls.__name__}` holds itself; use `Json` for such data")
-    hints, fields = get_type_hints(cls, include_extras=True), [it for it in dataclasses.fields(cls) if it.init]
+    hints, fields = get_type_hints(cls, include_extras=True), dataclasses.fields(cls)
     members, names = [], [field.name for field in fields]
     for field in fields:
         default = field.default if field.default_factory is MISSING else field.default_factory()
         member = type_of(hints[field.name], (*within, cls))
         # An option needs no default, and then it has the same type as in Rust.
-        members.append(member.named(field.metadata.get("name", field.name), MISSING if default is None else default))
-    make = (lambda *values: cls(**dict(zip(names, values)))) if any(field.kw_only for field in fields) else cls
+        is_implied = default is None and member.shape == "option"
+        members.append(member.named(field.metadata.get("name", field.name), MISSING if is_implied else default))
+
+    def by_name(*values: Any) -> Any:
+        whole = cls(**{field.name: value for field, value in zip(fields, values) if field.init})
+        for field, value in zip(fields, values):
+            if not field.init:
+                object.__setattr__(whole, field.name, value)
+        return whole
+
+    parameters = signature(cls).parameters.values()
+    make = cls if [it.name for it in parameters if it.kind is it.POSITIONAL_OR_KEYWORD] == names else by_name
     split = operator.attrgetter(*names) if len(names) > 1 else lambda whole: [getattr(whole, name) for name in names]
     return members_of("record", members, make, split)
 
@@ -179,6 +190,12 @@ def union(hints: list[Any], within: tuple[Any, ...]) -> Type:
     return variant([type_of(hint, within).named(hint.__name__) for hint in hints], lambda it: hints.index(type(it)))
 
 
+def flag(value: bool) -> bytes:
+    if not isinstance(value, bool):
+        raise TypeError(f"expected True or False, found {value!r:.200}")
+    return b"\1" if value else b"\0"
+
+
 def milliseconds(time: datetime) -> int:
     return ((time if time.tzinfo else time.replace(tzinfo=UTC)) - EPOCH) // MILLISECOND
 
@@ -188,7 +205,7 @@ JSON = blob(
     "json", json.loads, lambda it: json.dumps(it, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
 )
 PLAIN: dict[Any, Type] = {
-    bool: number("bool"),
+    bool: dataclasses.replace(number("bool"), write=flag),
     int: number("s64"),
     float: number("f64"),
     str: STRING,

@@ -27,7 +27,8 @@ pub(crate) const BROADCAST: &str = "broadcast";
 pub struct Harness {
     pub(crate) rig: Rig,
     holds_watermark: bool,
-    pushed: u64,
+    /// By source.
+    pushed: [u64; 3],
     /// The function need not be `Send`.
     _thread: PhantomData<*const ()>,
 }
@@ -35,14 +36,14 @@ pub struct Harness {
 impl Harness {
     pub(crate) fn new(planned: Planned, holds_watermark: bool) -> Result<Harness> {
         let rig = Rig::new(planned, 0, Arc::new(|_, message| eprintln!("{message}")))?;
-        Ok(Harness { rig, holds_watermark, pushed: 0, _thread: PhantomData })
+        Ok(Harness { rig, holds_watermark, pushed: [0; 3], _thread: PhantomData })
     }
 
     pub(crate) fn send(&mut self, input: &str, records: &[(Change, Value)]) -> Result<&mut Harness> {
         let source = self.rig.source(input).map_err(|_| anyhow!("the function has no `{input}`"))?;
-        self.pushed += 1;
-        let chunk = self.rig.chunk(source, "element", records);
-        let chunk = Chunk { first_line: self.pushed, holds_watermark: self.holds_watermark, ..chunk };
+        self.pushed[source] += 1;
+        let chunk = self.rig.chunk(source, &format!("{input}, element"), records);
+        let chunk = Chunk { first_line: self.pushed[source], holds_watermark: self.holds_watermark, ..chunk };
         self.rig.send(source, chunk).map(|()| self)
     }
 

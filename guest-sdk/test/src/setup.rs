@@ -115,6 +115,6 @@ impl Setup {
         job["operator"][OPERATOR] = operator;
         let definition =
             Definition { label: "the test's job".to_owned(), text: toml::to_string(&job)?, ..Definition::default() };
-        Ok(penstock_rig::plan(&definition, &|_| Ok(self.component.clone()))?)
+        Ok(penstock_rig::plan(&definition, &Default::default(), &|_| Ok(self.component.clone()))?)
     }
 }

@@ -24,7 +24,7 @@ fn may(token: &Token, method: &Method, path: &str) -> bool {
     }
 }
 
-pub async fn guard(State(server): State<Arc<Server>>, request: Request, next: Next) -> Answer<Response> {
+pub async fn guard(State(server): State<Arc<Server>>, mut request: Request, next: Next) -> Answer<Response> {
     if request.uri().path() != "/healthz" {
         let given = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
@@ -38,6 +38,7 @@ pub async fn guard(State(server): State<Arc<Server>>, request: Request, next: Ne
                 format!("the {scope} token `{}` may not make this call", token.name),
             ));
         }
+        request.extensions_mut().insert(token);
     }
     Ok(next.run(request).await)
 }

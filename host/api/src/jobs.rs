@@ -5,6 +5,7 @@ use axum::body::Body;
 use axum::extract::{Path, Query};
 use axum::http::StatusCode;
 use penstock_core::limits::JOB_FILE_BYTES;
+use penstock_protocol::rates::Sample;
 use penstock_protocol::requests::{JobFile, NewSavepoint, Rescale, Rollback};
 use penstock_protocol::views::{Action, Changed, Checkpoint, Job, Revision, Savepoint, State};
 use penstock_protocol::{Kind, Outcome};
@@ -28,6 +29,7 @@ pub fn routes() -> Routes {
         routes!(rescale),
         routes!(rollback),
         routes!(history),
+        routes!(samples),
         routes!(checkpoints),
         routes!(list_savepoints, take_savepoint),
         routes!(delete_savepoint),
@@ -232,6 +234,22 @@ async fn rollback(
 )]
 async fn history(server: Shared, Path(job): Path<String>) -> Answer<Json<Vec<Revision>>> {
     Ok(Json(server.job(&job)?.history().await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct After {
+    /// The `time` of the last sample that the caller has.
+    after: Option<i64>,
+}
+
+/// Gives a job's rates for each of the last 900 seconds that it ran. They are lost with the server.
+#[utoipa::path(
+    get, path = "/v1/jobs/{job}/samples", params(("job" = String, Path), After),
+    responses((status = OK, description = "The oldest first", body = [Sample])),
+)]
+async fn samples(server: Shared, Path(job): Path<String>, Query(since): Query<After>) -> Answer<Json<Vec<Sample>>> {
+    Ok(Json(server.job(&job)?.samples_after(since.after.unwrap_or(0))))
 }
 
 /// Lists a job's recent checkpoints.

@@ -3,6 +3,7 @@
 mod auth;
 mod body;
 mod components;
+mod console;
 mod data;
 mod jobs;
 mod listen;

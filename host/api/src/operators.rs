@@ -4,6 +4,7 @@ use axum::Json;
 use axum::extract::{Path, Query};
 use axum::http::StatusCode;
 use penstock_protocol::requests::Swap;
+use penstock_protocol::stats::Load;
 use penstock_protocol::views::{BroadcastPage, Changed, KeyState, ShadowReport};
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -19,6 +20,7 @@ pub fn routes() -> Routes {
         routes!(swap),
         routes!(start_shadow, shadow_report, discard_shadow),
         routes!(promote_shadow),
+        routes!(load),
         routes!(key_state),
         routes!(any_key_state),
         routes!(broadcast_state),
@@ -94,6 +96,15 @@ async fn discard_shadow(server: Shared, Path(at): Path<At>) -> Answer<StatusCode
 )]
 async fn promote_shadow(server: Shared, Path(at): Path<At>, Query(how): Query<How>) -> Answer<Json<Changed>> {
     Ok(Json(server.job(&at.job)?.promote_shadow(at.op, how.options()?).await?))
+}
+
+/// Shows which key groups and keys have had the recent records.
+#[utoipa::path(
+    get, path = "/v1/jobs/{job}/operators/{op}/load", params(At),
+    responses((status = OK, description = "The shares", body = Load)),
+)]
+async fn load(server: Shared, Path(at): Path<At>) -> Answer<Json<Load>> {
+    Ok(Json(server.job(&at.job)?.load(at.op).await?))
 }
 
 /// Shows a key's state and timers. A key that is not text is written as JSON.

@@ -13,7 +13,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::problem::{PROBLEM, as_problem};
-use crate::{auth, components, data, jobs, metrics, operators, tokens};
+use crate::{auth, components, console, data, jobs, metrics, operators, tokens};
 
 pub type Routes = OpenApiRouter<Arc<Server>>;
 pub type Shared = axum::extract::State<Arc<Server>>;
@@ -54,6 +54,7 @@ pub fn router(server: Arc<Server>) -> Router {
         .route("/openapi.json", get(async move || ([(CONTENT_TYPE, "application/json")], description)))
         .fallback(async || axum::http::StatusCode::NOT_FOUND)
         .layer(middleware::from_fn_with_state(server.clone(), auth::guard))
-        .layer(middleware::map_response(as_problem))
         .with_state(server)
+        .merge(console::routes())
+        .layer(middleware::map_response(as_problem))
 }

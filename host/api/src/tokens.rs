@@ -1,8 +1,8 @@
 //! `/v1/tokens`.
 
-use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
+use axum::{Extension, Json};
 use penstock_protocol::requests::NewToken;
 use penstock_protocol::views::Token;
 use utoipa_axum::routes;
@@ -12,7 +12,7 @@ use crate::problem::Answer;
 use crate::routes::{Routes, Shared};
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(list_tokens, create_token)).routes(routes!(delete_token))
+    Routes::new().routes(routes!(list_tokens, create_token)).routes(routes!(delete_token)).routes(routes!(whoami))
 }
 
 /// Lists the tokens that have been made here.
@@ -37,4 +37,10 @@ async fn create_token(server: Shared, Given(token): Given<NewToken>) -> Answer<(
 )]
 async fn delete_token(server: Shared, Path(name): Path<String>) -> Answer<StatusCode> {
     Ok(server.tokens.delete(&name).await.map(|()| StatusCode::NO_CONTENT)?)
+}
+
+/// Says whose token this call has.
+#[utoipa::path(get, path = "/v1/whoami", responses((status = OK, description = "Without its value", body = Token)))]
+async fn whoami(Extension(token): Extension<Token>) -> Json<Token> {
+    Json(token)
 }

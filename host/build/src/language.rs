@@ -40,6 +40,7 @@ impl Language {
             entry.depth() == 0 || !(name.starts_with('.') || ["target", "node_modules", "venv"].contains(&&*name))
         };
         let paths = WalkDir::new(project)
+            .follow_links(true)
             .sort_by_file_name()
             .into_iter()
             .filter_entry(is_own)

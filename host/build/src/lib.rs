@@ -29,6 +29,12 @@ pub enum Fast {
     Build,
 }
 
+impl Fast {
+    fn within(self, project: &Path) -> Fast {
+        if Language::of(project) == Some(Language::Rust) { self } else { Fast::Code }
+    }
+}
+
 struct Built {
     bytes: Vec<u8>,
     path: PathBuf,
@@ -45,7 +51,7 @@ pub fn build(project: &Path, cache: Option<&Path>, fast: Fast, trust_stamp: bool
             project.display()
         )
     })?;
-    let (project, fast) = (project.canonicalize()?, if language == Language::Rust { fast } else { Fast::Code });
+    let (project, fast) = (project.canonicalize()?, fast.within(project));
     // A Rust project may take its SDK from elsewhere.
     let has_copy = language != Language::Rust
         || fs::read_to_string(project.join("Cargo.toml"))?.contains(&format!("\"{}/", sdk::FOLDER));
@@ -76,7 +82,9 @@ pub fn build(project: &Path, cache: Option<&Path>, fast: Fast, trust_stamp: bool
 /// What a project's component is made from, as far as that is known.
 pub fn sources(project: &Path, cache: Option<&Path>, fast: Fast) -> Vec<PathBuf> {
     let own = Language::of(project).map_or_else(|| vec![project.to_owned()], |language| language.files(project));
-    let stamp = cache.zip(project.canonicalize().ok()).map(|(cache, project)| Stamp::path(cache, &project, fast));
+    let stamp = cache
+        .zip(project.canonicalize().ok())
+        .map(|(cache, project)| Stamp::path(cache, &project, fast.within(&project)));
     [own, stamp.as_deref().and_then(Stamp::sources).unwrap_or_default()].concat()
 }
 

@@ -10,16 +10,20 @@ use wasmparser::{Parser, Payload};
 use crate::tools::{COMPONENTIZE_PY, JCO, run};
 use crate::{Built, Language, sdk};
 
-/// `compile` writes the component to the path that it is given, in a scratch folder, and returns further sources.
+/// `compile` writes the component to the path that it is given, in a scratch folder, with the files that it has
+/// read in `sources.json` beside it. It returns further sources.
 fn build(project: &Path, language: Language, compile: impl FnOnce(&Path) -> Result<Vec<PathBuf>>) -> Result<Built> {
     let scratch = tempfile::tempdir()?;
     let component = scratch.path().join("component.wasm");
     let more = compile(&component).with_context(|| format!("cannot build {}", project.display()))?;
+    let read: Vec<PathBuf> = serde_json::from_slice(&fs::read(component.with_file_name("sources.json"))?)?;
+    let is_source = |path: &PathBuf| path.is_file() && path.extension().is_none_or(|extension| extension != "pyc");
+    let read = read.iter().map(|path| project.join(path)).filter(is_source).collect();
     let name = project.file_name().unwrap_or_default().to_string_lossy();
     Ok(Built {
         bytes: fs::read(component)?,
         path: project.join(format!("target/components/{name}.wasm")),
-        sources: [language.files(project), more].concat(),
+        sources: [language.files(project), read, more].concat(),
     })
 }
 
@@ -35,7 +39,9 @@ pub fn python(project: &Path, cache: Option<&Path>) -> Result<Built> {
         let mut command = Command::new(tool.join("bin/componentize-py"));
         command.args(["--quiet", "--world=functions", "--wit-path"]).arg(wit);
         command.args(["componentize", "penstock_component", "--output"]).arg(component);
-        for path in [project.to_owned(), sdk.join("guest-sdk/python")].iter().chain(&packages) {
+        for path in
+            [project.to_owned(), component.with_file_name(""), sdk.join("guest-sdk/python")].iter().chain(&packages)
+        {
             command.arg("--python-path").arg(path);
         }
         // It would otherwise take packages from whichever environment is active.
@@ -68,7 +74,6 @@ fn with_exports_in_lower_case(mut component: Vec<u8>) -> Result<Vec<u8>> {
 pub fn javascript(project: &Path, cache: Option<&Path>) -> Result<Built> {
     build(project, Language::JavaScript, |component| {
         let script = project.join(sdk::FOLDER).join("guest-sdk/js/build.mjs");
-        run(Command::new("node").args([&script, &JCO.get(cache)?, component]).current_dir(project))?;
-        Ok(serde_json::from_slice(&fs::read(component.with_file_name("sources.json"))?)?)
+        run(Command::new("node").args([&script, &JCO.get(cache)?, component]).current_dir(project)).map(|()| Vec::new())
     })
 }

@@ -48,7 +48,7 @@ pub fn run(command: &mut Command) -> Result<()> {
     let name = Path::new(command.get_program()).file_name().unwrap_or_default().display().to_string();
     let status =
         command.stdin(Stdio::null()).stdout(io::stderr()).status().with_context(|| format!("cannot run `{name}`"))?;
-    ensure!(status.success(), "`{name}` has failed");
+    ensure!(status.success(), "it has failed, for the reason above");
     Ok(())
 }
 

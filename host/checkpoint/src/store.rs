@@ -165,9 +165,13 @@ impl Store {
                 let snapshot = Snapshot::of(place, stored.unwrap_or_else(Manifest::empty))?;
                 let start = match &snapshot.manifest {
                     Manifest { number: 0, .. } => None,
-                    Manifest { is_finished: true, .. } => Some(format!(
-                        "the job had already finished, so its input is not read again; to start afresh, remove {place} and the output"
-                    )),
+                    Manifest { is_finished: true, .. }
+                        if plan.sources.iter().all(|it| it.broadcast_only || !it.info.follows) =>
+                    {
+                        Some(format!(
+                            "the job had already finished, so its input is not read again; to start afresh, remove {place} and the output"
+                        ))
+                    }
                     Manifest { number, .. } => Some(format!("resuming from checkpoint {number} in {place}")),
                 };
                 (snapshot, start)

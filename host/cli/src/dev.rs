@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use clap::Args;
+use parking_lot::Mutex;
 use penstock_checkpoint::{Place, Resume};
-use penstock_core::connector::resolved;
 use penstock_core::function::Level;
 use penstock_core::plan::Plan;
 use penstock_core::recovery::{Misfit, Obstacle};
@@ -17,7 +17,6 @@ use penstock_core::secrets::Secrets;
 use penstock_dataflow::{Ending, Job, Leave};
 use penstock_job::Definition;
 use penstock_process::{Aim, Host, machine_memory};
-use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::local::{JobArgs, log_line, plan};
@@ -40,8 +39,7 @@ pub struct DevArgs {
 
 struct Running {
     job: Arc<Job>,
-    /// All of the job that a swap cannot change.
-    frame: Value,
+    definition: Definition,
     thread: JoinHandle<Result<Ending>>,
     has_begun: Arc<AtomicBool>,
     started: Instant,
@@ -52,21 +50,11 @@ struct Dev<'a> {
     host: &'a Host,
     state: TempDir,
     running: Option<Running>,
-    secrets: Secrets,
+    /// All that any version has had.
+    secrets: Arc<Mutex<Secrets>>,
     /// These two are as they last could be read.
     projects: Vec<PathBuf>,
     inputs: Vec<PathBuf>,
-}
-
-fn frame(definition: &Definition) -> Result<Value> {
-    let mut job = definition.json()?;
-    for operator in job["operator"].as_object_mut().into_iter().flat_map(|all| all.values_mut()) {
-        operator
-            .as_object_mut()
-            .into_iter()
-            .for_each(|keys| keys.retain(|key, _| !["component", "function", "params"].contains(&key.as_str())));
-    }
-    Ok(job)
 }
 
 impl DevArgs {
@@ -84,8 +72,8 @@ impl DevArgs {
         let (mut code, mut data, mut has_changed) = (Watch::default(), Watch::default(), true);
         while !is_stopping.load(SeqCst) {
             if has_changed {
-                dev.take_up(&mut code).unwrap_or_else(|error| dev.complain(&error));
-                data.look(dev.inputs.clone());
+                dev.take_up(&mut code, &mut data).unwrap_or_else(|error| dev.complain(&error));
+                code.add(dev.code());
             }
             thread::sleep(LOOK_EVERY);
             if dev.running.as_ref().is_some_and(|running| running.thread.is_finished()) {
@@ -93,7 +81,7 @@ impl DevArgs {
             }
             has_changed = code.look(dev.code()) | (dev.running.is_none() && data.look(dev.inputs.clone()));
         }
-        dev.stop()
+        dev.stop().map_err(|error| anyhow!(dev.secrets.lock().mask(&format!("{error:#}"))))
     }
 
     fn definition(&self) -> Result<Definition> {
@@ -114,36 +102,37 @@ impl Dev<'_> {
     }
 
     fn complain(&self, error: &anyhow::Error) {
-        say(self.secrets.mask(&error_line(error)));
+        let message = self.secrets.lock().mask(&error_line(error));
+        say(message
+            .lines()
+            .map(|line| line.split("; to drop its state").next().unwrap_or(line))
+            .collect::<Vec<_>>()
+            .join("\n"));
         if error.is::<Misfit>() {
             say("dev: to begin with no state, start `penstock dev` again");
         }
         say(if self.running.is_some() { "dev: the last version runs on" } else { "dev: waiting for a change" });
     }
 
-    fn take_up(&mut self, code: &mut Watch) -> Result<()> {
+    fn take_up(&mut self, code: &mut Watch, data: &mut Watch) -> Result<()> {
         code.look(self.code());
         let (started, definition) = (Instant::now(), self.args.definition()?);
-        self.secrets = definition.secrets_from_environment();
+        self.secrets.lock().0.extend(definition.secrets_from_environment().0);
         self.projects = penstock_job::components(&definition)?.iter().map(|(_, url)| url.path(&url.text)).collect();
         // What is saved during the build must count as a change.
         code.look(self.code());
-        let (frame, planned) = (frame(&definition)?, plan(&definition, self.host, Aim::Run)?);
-        self.inputs = planned
-            .sources
-            .iter()
-            .filter(|it| it.info.can_replay)
-            .flat_map(|it| &it.info.paths)
-            .map(|it| resolved(it))
-            .collect();
+        let planned = plan(&definition, self.host, Aim::Run)?;
+        self.inputs =
+            planned.sources.iter().filter(|it| it.info.can_replay).flat_map(|it| &it.info.paths).cloned().collect();
+        data.look(self.inputs.clone());
         while self.running.as_ref().is_some_and(|it| !it.has_begun.load(SeqCst) && !it.thread.is_finished()) {
             thread::sleep(LOOK_EVERY);
         }
         if self.running.as_ref().is_some_and(|running| running.thread.is_finished()) {
             self.wind_up().unwrap_or_else(|error| self.complain(&error));
         }
-        let Some(running) = &self.running else { return self.start(planned, frame) };
-        if running.frame != frame {
+        let Some(running) = &self.running else { return self.start(planned, definition) };
+        if !running.definition.differences_beyond_a_swap(&definition)?.is_empty() {
             running.job.commit()?;
             self.resume()?.check(&planned)?;
         } else if planned.operators.iter().zip(&running.job.plan().operators).all(|(new, old)| new.runs_as(old)) {
@@ -160,7 +149,7 @@ impl Dev<'_> {
         }
         self.stop()?;
         say("dev: restarting, with state kept");
-        self.start(plan(&definition, self.host, Aim::Run)?, frame)
+        self.start(plan(&definition, self.host, Aim::Run)?, definition)
     }
 
     fn resume(&self) -> Result<Resume> {
@@ -168,16 +157,21 @@ impl Dev<'_> {
         Ok(Resume { place, savepoint: None, may_drop: Vec::new() })
     }
 
-    fn start(&mut self, plan: Plan, frame: Value) -> Result<()> {
+    fn start(&mut self, plan: Plan, definition: Definition) -> Result<()> {
         let (resume, secrets, has_begun) = (self.resume()?, self.secrets.clone(), Arc::new(AtomicBool::new(false)));
-        let log = move |level: Level, message: &str| say(log_line(level, &secrets.mask(message)));
+        let log = move |level: Level, message: &str| say(log_line(level, &secrets.lock().mask(message)));
         let memory =
             self.host.state_memory(plan.state_memory.unwrap_or_else(|| machine_memory() / 2), Some(&resume.place));
-        let job = Arc::new(Job::new(plan, memory, Box::new(log.clone()), self.host.runtime().clone()));
+        let job = Arc::new(Job::new(
+            Plan { is_trial: true, ..plan },
+            memory,
+            Box::new(log.clone()),
+            self.host.runtime().clone(),
+        ));
         let (own, begun) = (job.clone(), has_begun.clone());
         let thread =
             thread::spawn(move || checkpointed(&own, &resume, CHECKPOINT_EVERY, &log, &|| begun.store(true, SeqCst)));
-        self.running = Some(Running { job, frame, thread, has_begun, started: Instant::now() });
+        self.running = Some(Running { job, definition, thread, has_begun, started: Instant::now() });
         Ok(())
     }
 

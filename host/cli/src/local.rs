@@ -104,7 +104,7 @@ impl BuildArgs {
         }
         for project in projects {
             // Loading the result checks it, and spares its first run the compiling.
-            let component = host.locate(&project, Language::of(&project) != Some(Language::Rust))?;
+            let component = host.locate(&project, false)?;
             host.load(&component)?;
             writeln!(io::stdout(), "{}", component.display())?;
         }

@@ -1,6 +1,7 @@
 //! `penstock serve`.
 
 use std::collections::BTreeMap;
+use std::io::{self, IsTerminal};
 use std::net::TcpListener;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -12,8 +13,10 @@ use clap::Args;
 use penstock_api::Tls;
 use penstock_checkpoint::Place;
 use penstock_core::secrets::Secrets;
+use penstock_demo::Demo;
 use penstock_process::machine_memory;
 use penstock_server::{Server, Settings};
+use tempfile::TempDir;
 use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -21,6 +24,9 @@ use crate::{say, wrong_call};
 
 #[derive(Args)]
 pub struct ServeArgs {
+    /// Start with a live job on generated data. Unless they are given, the data and files are in a temporary folder
+    #[arg(long)]
+    demo: bool,
     /// The address to listen on
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7070")]
     listen: String,
@@ -89,7 +95,14 @@ impl ServeArgs {
         })
     }
 
-    pub async fn run(&self) -> Result<()> {
+    pub async fn run(mut self) -> Result<()> {
+        let scratch = self.demo.then(TempDir::new).transpose()?;
+        let is_throwaway = self.demo && self.data_dir.is_none();
+        if let Some(scratch) = &scratch {
+            fs::create_dir(scratch.path().join("files"))?;
+            self.data_dir.get_or_insert_with(|| scratch.path().join("data"));
+            self.files.get_or_insert_with(|| scratch.path().join("files"));
+        }
         let settings = self.settings().map_err(wrong_call)?;
         let tls = match self.tls_cert.as_ref().zip(self.tls_key.as_ref()) {
             Some((certificates, key)) => Some(Tls::load(certificates, key).await.map_err(wrong_call)?),
@@ -107,11 +120,24 @@ impl ServeArgs {
         if tls.is_none() && !address.ip().is_loopback() {
             say("warn: tokens and data will cross the network in the clear; pass `--tls-cert` and `--tls-key`");
         }
-        say(format!("info: listening on {}://{address}", if tls.is_some() { "https" } else { "http" }));
+        let url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
+        let mut demo = None;
+        if let Some(files) = self.files.as_ref().filter(|_| self.demo) {
+            demo = Some(Demo::start(server.clone(), files).await?);
+        }
+        say(format!("info: listening on {url}"));
+        // A token goes to no log, and this one dies with the demo.
+        match server.tokens.file.as_ref().filter(|_| is_throwaway && io::stderr().is_terminal()) {
+            Some(file) => say(format!("info: open the console at {url}/#token={}", fs::read_to_string(file)?.trim())),
+            None => say(format!("info: the console is at {url}/")),
+        }
         let mut stop_asked = async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
         tokio::select! {
             failed = penstock_api::listen(listener, tls, server.clone()) => return failed,
             () = stop_asked() => say("info: stopping, with a checkpoint of each job"),
+        }
+        if let Some(demo) = demo {
+            demo.end().await;
         }
         tokio::select! { () = server.shut_down() => Ok(()), () = stop_asked() => Ok(()) }
     }

@@ -14,7 +14,7 @@ use penstock_tester::{Replayed, Script, Tester};
 use serde_json::json;
 
 use crate::local::{JobArgs, log_line};
-use crate::{say, wrong_call};
+use crate::{error_line, say, wrong_call};
 
 const LOG_LINES: usize = 30;
 
@@ -54,10 +54,11 @@ impl TestArgs {
     pub fn run(&self, host: &Host) -> Result<()> {
         let files =
             self.paths.iter().map(|path| test_files(path)).collect::<Result<Vec<_>>>().map_err(wrong_call)?.concat();
-        let scripts = files.iter().map(|file| Script::read(file).map_err(wrong_call)).collect::<Result<Vec<_>, _>>()?;
+        let mut unread = Vec::new();
         let (resources, mut failed) = (Resources::local(host, Secrets::default()), 0);
         let tester = Tester { resources: &resources, runtime: host.runtime() };
-        for (file, script) in files.iter().zip(&scripts) {
+        for file in &files {
+            let Ok(script) = &Script::read(file).map_err(|error| unread.push(error_line(&error))) else { continue };
             let logs = Arc::new(Mutex::new(Vec::new()));
             let kept = logs.clone();
             match tester.test(script, Arc::new(move |level, message| kept.lock().push(log_line(level, message)))) {
@@ -72,6 +73,7 @@ impl TestArgs {
                 }
             }
         }
+        ensure!(unread.is_empty(), Invalid(unread.join("\n")));
         ensure!(failed == 0, "{failed} of {} failed", files.len());
         Ok(writeln!(io::stdout(), "{} passed", files.len())?)
     }

@@ -8,12 +8,18 @@ use std::time::SystemTime;
 pub struct Watch(BTreeMap<PathBuf, Option<(SystemTime, u64)>>);
 
 impl Watch {
-    /// Returns whether one that was there the last time has changed since.
+    /// Takes in those that it does not know yet, as they are now.
+    pub fn add(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
+        let new: Vec<_> = paths.into_iter().filter(|path| !self.0.contains_key(path)).collect();
+        self.look(new);
+    }
+
+    /// Returns whether one is new, or has changed since the last look.
     pub fn look(&mut self, paths: impl IntoIterator<Item = PathBuf>) -> bool {
         let mut has_changed = false;
         for path in paths {
             let version = path.metadata().ok().and_then(|file| Some((file.modified().ok()?, file.len())));
-            has_changed |= self.0.insert(path, version).is_some_and(|before| before != version);
+            has_changed |= self.0.insert(path, version).is_none_or(|before| before != version);
         }
         has_changed
     }

@@ -51,7 +51,7 @@ impl Client {
         if local::is_loopback(&url) {
             http = http.no_proxy();
         }
-        Ok(Client { http: http.build()?, token: token.or_else(|| local::token(&url)), url })
+        Ok(Client { http: http.build()?, token: token.or_else(|| local::await_token(&url)), url })
     }
 
     /// `path` comes after `/v1`. Its parts may hold any text.

@@ -5,6 +5,8 @@ use std::io;
 use std::net::IpAddr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use reqwest::Url;
 
@@ -24,8 +26,17 @@ pub fn is_loopback(url: &Url) -> bool {
     host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
+/// A server that a script has just started needs a moment.
+pub fn await_token(url: &Url) -> Option<String> {
+    let (started, patience) = (Instant::now(), Duration::from_secs(if is_loopback(url) { 2 } else { 0 }));
+    while token(url).is_none() && started.elapsed() < patience {
+        thread::sleep(Duration::from_millis(20));
+    }
+    token(url)
+}
+
 /// Only while that server still has the port, so that the token goes to nobody else.
-pub fn token(url: &Url) -> Option<String> {
+fn token(url: &Url) -> Option<String> {
     let port = url.port_or_known_default().filter(|_| is_loopback(url))?;
     let data_dir = PathBuf::from(fs::read_to_string(note(port)?).ok()?);
     let lock = File::open(data_dir.join("lock")).ok()?;

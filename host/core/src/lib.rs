@@ -18,3 +18,4 @@ pub mod schema;
 pub mod secrets;
 pub mod text;
 pub mod time;
+pub mod traffic;

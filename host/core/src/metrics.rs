@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use crate::plan::Plan;
 use crate::recovery::Committed;
+use crate::traffic::Traffic;
 
 const CHECKPOINTS_KEPT: usize = 50;
 
@@ -25,23 +26,27 @@ impl Count {
     }
 }
 
+/// With when the work that is being measured began.
 #[derive(Default)]
-pub struct Time(Count);
+pub struct Time(Mutex<(Duration, Option<Instant>)>);
 
 impl Time {
     pub fn add(&self, time: Duration) {
-        self.0.add(time.as_nanos() as u64);
+        self.0.lock().0 += time;
     }
 
+    /// For one thread at a time. Work that is stuck counts while it lasts.
     #[inline]
     pub fn measure<T>(&self, work: impl FnOnce() -> T) -> T {
-        let (started, result) = (Instant::now(), work());
-        self.add(started.elapsed());
+        self.0.lock().1 = Some(Instant::now());
+        let (result, (total, began)) = (work(), &mut *self.0.lock());
+        *total += began.take().map_or(Duration::ZERO, |began| began.elapsed());
         result
     }
 
     pub fn seconds(&self) -> f64 {
-        self.0.get() as f64 / 1e9
+        let (total, began) = *self.0.lock();
+        (total + began.map_or(Duration::ZERO, |began| began.elapsed())).as_secs_f64()
     }
 }
 
@@ -130,6 +135,7 @@ pub struct SubtaskMetrics {
     pub keys: Gauge,
     pub state_bytes: Gauge,
     pub pending_lookups: Gauge,
+    pub traffic: Mutex<Traffic>,
     /// A key that is more than one subtask's fair share by itself: as JSON, and with its share of the records.
     pub hot_key: Mutex<Option<(String, f64)>>,
 }

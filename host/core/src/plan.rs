@@ -15,6 +15,8 @@ pub struct Plan {
     pub name: String,
     /// What a server calls this version of the job. Checkpoints record it.
     pub revision: u64,
+    /// Its checkpoints will be thrown away, so a later run may replace the files that it writes.
+    pub is_trial: bool,
     pub parallelism: usize,
     pub checkpoint_every: Option<Duration>,
     /// In bytes, if the job file sets it.

@@ -97,7 +97,8 @@ impl Attempt {
         if !node.broadcast_only && ended_with.is_some_and(|then| then[1..] != now[1..]) {
             bail!(Misfit("it had been read to its end, and its table or query has changed".to_owned()));
         }
-        let has_ended = ended_with.is_some_and(|then| then == now || !node.broadcast_only);
+        let goes_on = node.broadcast_only || (node.info.follows && node.info.query.is_none());
+        let has_ended = ended_with.is_some_and(|then| then == now || !goes_on);
         // A file that has been read to its end is opened all the same, to notice if it has been replaced.
         let is_opened = !has_ended || node.info.query.is_none();
         if let Some(checkpoints) = self.checkpoints.as_ref().filter(|_| is_opened) {
@@ -117,6 +118,7 @@ impl Attempt {
     fn open_sink(&self, sink: usize) -> Result<Box<dyn Sink>> {
         let node = &self.job.plan.sinks[sink];
         (node.info.open)(SinkStart {
+            is_trial: self.job.plan.is_trial,
             header: header_line(&node.format),
             is_checkpointed: self.job.is_checkpointed,
             note: self.notes.get(Node::Sink(sink), STAGED).map(<[u8]>::to_vec),

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, RecvTimeoutError};
+use itertools::Itertools;
 use penstock_core::connector::{OnCommit, Staged};
 use penstock_core::recovery::{Changes, Checkpoints, Node};
 use penstock_operators::JobContext;
@@ -107,7 +108,10 @@ impl Committer<'_> {
         self.lighter = staged.iter().filter_map(|(sink, part)| Some((*sink, part.note_after()?))).collect();
         // Side by side, since each mostly waits for its own system.
         std::thread::scope(|scope| {
-            let mut tasks = staged.into_iter().map(|(sink, part)| move || part.publish().with_context(failed(sink)));
+            let groups = staged.into_iter().into_group_map_by(|(_, part)| part.destination()).into_values();
+            let mut tasks = groups.map(|group| {
+                move || group.into_iter().try_for_each(|(sink, part)| part.publish().with_context(failed(sink)))
+            });
             let (own, others) = (tasks.next(), tasks.map(|task| scope.spawn(task)).collect::<Vec<_>>());
             own.map_or(Ok(()), |task| task())?;
             others.into_iter().try_for_each(|other| other.join().unwrap_or_else(|it| std::panic::resume_unwind(it)))

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use penstock_core::connector::{Sink, SinkStart, Staged};
 
-use crate::lineage::{Note, cannot_write, is_checkpointed, lock, misfit, refuse_fresh_start, sync_folder};
+use crate::lineage::{Note, cannot_write, is_checkpointed, is_claimed, lock, misfit, refuse_fresh_start, sync_folder};
 use crate::staging::StagingFile;
 
 fn hidden(path: &Path, ending: &str) -> PathBuf {
@@ -56,7 +56,7 @@ pub fn open(path: &Path, start: SinkStart, overwrite: bool) -> Result<Box<dyn Si
         if is_unpublished {
             target.append_staged(note.from).with_context(cannot_write(path))?;
         }
-    } else if is_checkpointed(&receipt) && length > 0 && !overwrite {
+    } else if is_claimed(&receipt) && length > 0 && !overwrite {
         return Err(refuse_fresh_start(path));
     }
     let note = resumed.unwrap_or_else(|| Note::first(&start));

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use penstock_core::connector::{FileFormat, Sink, SinkStart, Staged};
 
-use crate::lineage::{Note, cannot_write, is_checkpointed, lock, misfit, refuse_fresh_start, sync_folder};
+use crate::lineage::{Note, cannot_write, is_claimed, lock, misfit, refuse_fresh_start, sync_folder};
 use crate::staging::StagingFile;
 
 /// Says that the folder's parts are Penstock's, and is locked while a job writes them.
@@ -74,7 +74,7 @@ impl FolderSink {
             Some(note) if committed.iter().any(|(number, _)| *number > note.to) => {
                 return Err(misfit(folder, "holds output from after the point that the job starts from"));
             }
-            None if is_checkpointed(&receipt) && !committed.is_empty() && !overwrite => {
+            None if is_claimed(&receipt) && !committed.is_empty() && !overwrite => {
                 return Err(refuse_fresh_start(folder));
             }
             _ => {}

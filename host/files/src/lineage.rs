@@ -22,7 +22,8 @@ pub struct Note {
 
 impl Note {
     pub fn first(start: &SinkStart) -> Note {
-        Note { lineage: fastrand::u64(..), header_crc: crc32fast::hash(&start.header), from: 0, to: 0 }
+        let lineage = if start.is_trial { fastrand::u64(..TRIALS) } else { fastrand::u64(TRIALS..) };
+        Note { lineage, header_crc: crc32fast::hash(&start.header), from: 0, to: 0 }
     }
 
     /// The checkpoint's note, if the sink goes on at `path`, beside which `receipt` is kept.
@@ -49,10 +50,17 @@ impl Note {
     }
 }
 
+/// The lineages below this are those of trial runs.
+const TRIALS: u64 = 1 << 24;
 const CHECKPOINTED: &str = "1 checkpoints ";
 
 pub fn is_checkpointed(receipt: &str) -> bool {
     receipt.starts_with(CHECKPOINTED)
+}
+
+/// Whether a job that may yet resume has written it.
+pub fn is_claimed(receipt: &str) -> bool {
+    receipt.strip_prefix(CHECKPOINTED).is_some_and(|it| !u64::from_str_radix(it.trim(), 16).is_ok_and(|it| it < TRIALS))
 }
 
 pub fn misfit(path: &Path, how: &str) -> anyhow::Error {

@@ -8,7 +8,7 @@ use std::{mem, thread};
 
 use anyhow::Result;
 use penstock_core::batch::Format;
-use penstock_core::connector::{Chunk, Source, SourceEvent, SourceSpec, SourceStart};
+use penstock_core::connector::{Chunk, Source, SourceEvent, SourceSpec, SourceStart, Warn};
 
 use crate::input::{Input, Reading};
 use crate::location::{Location, file_format};
@@ -30,6 +30,7 @@ pub struct Sequence {
     /// When following: files that have been read to their end, and may still grow.
     resting: Vec<Tracked>,
     is_checkpointed: bool,
+    warn: Warn,
     /// For the next chunk.
     remember: Vec<u8>,
     /// Of the files that were there at the start.
@@ -67,6 +68,7 @@ impl Sequence {
             unread,
             resting: Vec::new(),
             is_checkpointed: start.is_checkpointed,
+            warn: start.warn,
             remember,
             total_bytes,
             finished_bytes: 0,
@@ -136,6 +138,12 @@ impl Sequence {
 
     fn rest(&mut self, mut file: Tracked) -> Result<()> {
         if file.is_done_with {
+            if self.spec.is_broadcast && !self.spec.has_change_field {
+                (self.warn)(&format!(
+                    "{} was replaced or removed, which deletes none of its rows; to delete, use a `change_field` or a database",
+                    file.path.display()
+                ));
+            }
             file.forget(&mut self.remember);
         } else if self.can_grow {
             if mem::take(&mut file.mark.is_complete) {

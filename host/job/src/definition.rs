@@ -1,5 +1,6 @@
 //! A job as it was written: its file, and the `--set`s on top.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -12,6 +13,9 @@ use serde_json::Value as Json;
 
 use crate::document::{Document, Value, json};
 use crate::report::{Invalid, SECRET_KEYS, without_passwords};
+
+/// The keys of an operator that can change while its job runs.
+const SWAPPED: [&str; 4] = ["component", "function", "params", "limits"];
 
 /// A server's catalog stores it.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -42,6 +46,24 @@ fn mask(value: &mut Json) {
         }
         _ => {}
     }
+}
+
+/// Each with its kind of node.
+fn fixed_keys(job: Json) -> BTreeMap<(String, String), Json> {
+    let (entries, mut keys) =
+        (|table| if let Json::Object(entries) = table { entries } else { Default::default() }, BTreeMap::new());
+    for (kind, value) in entries(job) {
+        if !value.is_object() {
+            keys.insert((String::new(), kind), value);
+            continue;
+        }
+        for (name, node) in entries(value) {
+            let fixed =
+                entries(node).into_iter().filter(|(key, _)| kind != "operator" || !SWAPPED.contains(&key.as_str()));
+            keys.extend(fixed.map(|(key, value)| ((kind.clone(), format!("{name}.{key}")), value)));
+        }
+    }
+    keys
 }
 
 impl Definition {
@@ -77,6 +99,14 @@ impl Definition {
         let mut json = json(&Value::Table(document.root));
         self.parallelism.inspect(|subtasks| json["parallelism"] = (*subtasks).into());
         if document.report.is_clean() { Ok(json) } else { Err(document.report.invalid()) }
+    }
+
+    /// The keys that differ from another's and that a swap cannot change, as `NAME.KEY`.
+    pub fn differences_beyond_a_swap(&self, other: &Definition) -> Result<Vec<String>, Invalid> {
+        let (own, others) = (fixed_keys(self.json()?), fixed_keys(other.json()?));
+        let names: BTreeSet<_> =
+            own.keys().chain(others.keys()).filter(|name| own.get(*name) != others.get(*name)).collect();
+        Ok(names.into_iter().map(|(_, name)| name.clone()).collect())
     }
 
     /// As `json`, without the passwords that were written into it.

@@ -77,6 +77,7 @@ pub fn plan(definition: &Definition, resources: &dyn Resources) -> Result<Plan, 
     let plan = Plan {
         name: job.name.clone().unwrap_or_else(|| definition.label.clone()),
         revision: 0,
+        is_trial: false,
         checkpoint_every: job.checkpoint_every,
         parallelism: definition.parallelism.or(job.parallelism).unwrap_or_else(cores),
         state_memory: job.state_memory,

@@ -189,9 +189,9 @@ impl Reader {
         }
         let partition = &mut self.partitions[self.current];
         match message.error() {
-            // Compaction may have left no message to mark the end.
+            // Compaction, or a transaction's marker, may have left no message at the end.
             Some(KafkaError::MessageConsumption(Code::PartitionEOF)) if is_it(partition) => {
-                partition.next = partition.next.max(partition.first_end);
+                partition.next = partition.next.max(partition.first_end).max(if self.follows { offset } else { 0 });
             }
             Some(error) => self.trouble(error)?,
             None if !self.follows && offset >= partition.first_end => partition.next = partition.first_end,

@@ -7,7 +7,6 @@ mod context;
 mod emit;
 mod failure;
 mod fork;
-mod hot_key;
 mod intake;
 mod lines;
 mod load;

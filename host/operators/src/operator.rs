@@ -9,7 +9,6 @@ use penstock_core::plan::{Port, Producer};
 use penstock_state::Mark;
 
 use crate::aggregate::Aggregate;
-use crate::hot_key::HotKey;
 use crate::lookup::AsyncLookup;
 use crate::pending::Restored;
 use crate::process::Process;
@@ -24,7 +23,6 @@ pub struct Operator {
     pub(crate) runner: Runner,
     pub(crate) kind: Kind,
     pub(crate) subtask: usize,
-    hot_key: HotKey,
     /// With how many subtasks feed it in each tick.
     fork: Option<(Arc<Fork>, usize)>,
 }
@@ -56,7 +54,7 @@ impl Kind {
 impl Operator {
     pub fn new(job: &Arc<JobContext>, operator: usize, subtask: usize) -> Operator {
         let (runner, kind) = (Runner::new(job.clone(), operator, subtask), Kind::new(job, operator));
-        Operator { runner, kind, subtask, hot_key: HotKey::default(), fork: None }
+        Operator { runner, kind, subtask, fork: None }
     }
 
     /// Goes on under another plan, just after a checkpoint's cut. Timers and windows stay where they are, and what waits
@@ -85,12 +83,16 @@ impl Operator {
 
     /// The processing time at which it next needs a tick.
     pub fn wake_at(&self) -> Option<i64> {
-        let due = match &self.kind {
+        self.due_at().into_iter().chain(self.runner.state.lock().sweep_at()).min()
+    }
+
+    /// That of its next timer or window.
+    pub fn due_at(&self) -> Option<i64> {
+        match &self.kind {
             Kind::Process(process) => process.wake_at(),
             Kind::Aggregate(aggregate) => aggregate.wake_at(),
             Kind::Lookup(_) => None,
-        };
-        due.into_iter().chain(self.runner.state.lock().sweep_at()).min()
+        }
     }
 
     /// Differs between subtasks if they have not handled their broadcast changes alike.
@@ -102,7 +104,8 @@ impl Operator {
     pub fn report_hot_key(&self) {
         let subtasks = &self.runner.metrics().subtasks;
         let (total, own) = (subtasks.iter().map(|it| it.received.get()).sum::<u64>(), self.runner.own_metrics());
-        let found = self.hot_key.found().map(|(key, share)| (key, share * own.received.get() as f64 / total as f64));
+        let traffic = own.traffic.lock();
+        let found = traffic.busiest_key().map(|(key, share)| (key, share * own.received.get() as f64 / total as f64));
         let found = found.filter(|(_, share)| share * subtasks.len() as f64 > TOO_HOT);
         *own.hot_key.lock() = found.and_then(|(key, share)| Some((self.runner.show_key(key)?, share)));
     }
@@ -164,7 +167,12 @@ impl Operator {
         std::mem::take(&mut runner.rejects).into_iter().try_for_each(|reject| runner.reject(reject))?;
         runner.rejects.extend(unread);
         if runner.node().key.is_some() {
-            self.hot_key.watch(elements);
+            let keyed = |index: usize| Some(elements[index]).filter(|it| it.decoded.port != Port::Broadcast);
+            runner
+                .own_metrics()
+                .traffic
+                .lock()
+                .watch(moment.now, elements.len(), |it| keyed(it).map(|it| (it.item.hash, it.key())));
         }
         let outcome = match &mut self.kind {
             Kind::Process(process) => process.tick(runner, moment, elements, &marks).map(|()| marks),

@@ -2,17 +2,21 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use itertools::Itertools;
 use penstock_core::batch::TimeFormat;
 use penstock_core::function::{FunctionInfo, Holds, Role};
+use penstock_core::keys::KEY_GROUPS;
 use penstock_core::metrics::{Latency, OperatorMetrics, SubtaskMetrics};
-use penstock_core::plan::{Consumer, OperatorNode, Plan, Port, Producer};
+use penstock_core::plan::{Consumer, Plan, Port, Producer, Route};
+use penstock_core::time::now;
 use penstock_dataflow::Job;
 use penstock_protocol::messages::{Expected, Planned};
 use penstock_protocol::stats::{
-    Bucket, HotKey, LookupStats, OperatorStats, SinkStats, SourceStats, Stats, SubtaskStats,
+    Bucket, GroupLoad, HotKey, KeyLoad, Load, LookupStats, OperatorStats, SinkStats, SourceStats, Stats, SubtaskStats,
 };
 use penstock_protocol::views::{Checkpoint, Edge, Effect, Example, Function, Outline, ShadowReport};
 use penstock_row::Type;
+use penstock_state::shown::as_json;
 
 fn output_name(name: &str) -> String {
     if name.is_empty() { "main" } else { name }.to_owned()
@@ -80,11 +84,12 @@ pub fn planned(plan: &Plan, ingest: &HashMap<String, TimeFormat>) -> Planned {
     }
 }
 
-fn lookups(metrics: &OperatorMetrics) -> LookupStats {
+fn lookups(metrics: &OperatorMetrics, capacity: usize) -> LookupStats {
     let Latency { counts, total } = &metrics.lookup_latency;
     let within = |bounds: usize| counts[..bounds].iter().map(|count| count.get()).sum();
     LookupStats {
         pending: metrics.subtasks.iter().filter_map(|it| it.pending_lookups.get()).sum(),
+        capacity,
         timed_out: metrics.lookups_timed_out.get(),
         failed: metrics.lookups_failed.get(),
         cached: metrics.lookups_cached.get(),
@@ -97,7 +102,9 @@ fn lookups(metrics: &OperatorMetrics) -> LookupStats {
     }
 }
 
-fn operator((node, metrics): (&OperatorNode, &OperatorMetrics)) -> OperatorStats {
+fn operator(plan: &Plan, index: usize, metrics: &OperatorMetrics) -> OperatorStats {
+    let node = &plan.operators[index];
+    let askers = if plan.inlets(index).any(|(_, inlet)| inlet.route == Route::Single) { 1 } else { plan.parallelism };
     let subtask = |it: &SubtaskMetrics| SubtaskStats {
         records: it.received.get(),
         busy_seconds: it.busy.seconds(),
@@ -122,7 +129,7 @@ fn operator((node, metrics): (&OperatorNode, &OperatorMetrics)) -> OperatorStats
         dead_letters: metrics.dead_letters.get(),
         key_groups_moved: metrics.groups_moved.get(),
         keys_spilled: metrics.keys_spilled.get(),
-        lookups: node.lookup.as_ref().map(|_| lookups(metrics)),
+        lookups: node.lookup.as_ref().map(|lookup| lookups(metrics, lookup.policy.capacity * askers)),
     }
 }
 
@@ -143,7 +150,7 @@ pub fn stats(job: &Job) -> Stats {
     let recent = metrics.recent_checkpoints.lock().clone();
     Stats {
         sources: sources.collect(),
-        operators: plan.operators.iter().zip(&metrics.operators).map(operator).collect(),
+        operators: metrics.operators.iter().enumerate().map(|(index, it)| operator(&plan, index, it)).collect(),
         sinks: sinks.collect(),
         checkpoints: metrics.checkpoints.get(),
         recent_checkpoints: recent
@@ -152,6 +159,29 @@ pub fn stats(job: &Job) -> Stats {
             .collect(),
         progress: job.progress(),
     }
+}
+
+pub fn load(job: &Job, operator: &str) -> Option<Load> {
+    const HOT_KEYS: usize = 10;
+    let plan = job.plan();
+    let (node, metrics) =
+        plan.operators.iter().zip(&job.metrics().operators).find(|(node, _)| node.name == operator)?;
+    let (ty, all) =
+        (node.key.as_ref()?, Vec::from_iter(metrics.subtasks.iter().map(|it| it.traffic.lock().as_of(now()))));
+    let total: f64 = all.iter().map(|traffic| traffic.total).sum();
+    let (mut groups, mut keys, share) = (Vec::new(), Vec::new(), |records: &f64| (records / total) as f32);
+    for (subtask, traffic) in all.iter().enumerate().filter(|_| total > 0.0) {
+        groups.extend(traffic.groups.iter().map(|(group, it)| GroupLoad { group: *group, subtask, share: share(it) }));
+        keys.extend(traffic.keys.iter().map(|(key, records)| (&key[..], subtask, share(records))));
+    }
+    groups.sort_by_key(|it| it.group);
+    keys.sort_by(|a, b| b.2.total_cmp(&a.2));
+    let shown = |(key, subtask, share): (&[u8], _, _)| Some(KeyLoad { key: as_json(key, ty).ok()?, subtask, share });
+    Some(Load {
+        key_groups: KEY_GROUPS,
+        groups,
+        keys: keys.into_iter().unique_by(|it| it.0).take(HOT_KEYS).filter_map(shown).collect(),
+    })
 }
 
 /// The server fills in the component.

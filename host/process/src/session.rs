@@ -140,6 +140,7 @@ impl Session {
         let job = self.job.get().ok_or_else(|| Kind::NeedsRestart.because("the job is not running"))?;
         Ok(match request {
             Request::Stats => json!(reports::stats(job)),
+            Request::Load { operator } => json!(reports::load(job, &operator)),
             Request::Commit => job.commit().map(|()| Value::Null)?,
             Request::Swap { draft, force, is_dry } => {
                 let ((plan, planned), leave) = (self.plan(&draft)?, Leave { drop_state: draft.drop_state, force });

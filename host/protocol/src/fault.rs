@@ -51,6 +51,8 @@ impl From<Invalid> for Fault {
     }
 }
 
+impl std::error::Error for Fault {}
+
 impl From<anyhow::Error> for Fault {
     fn from(error: anyhow::Error) -> Fault {
         let kind = match error.downcast_ref() {

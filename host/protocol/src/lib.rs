@@ -3,6 +3,7 @@
 mod fault;
 pub mod line;
 pub mod messages;
+pub mod rates;
 pub mod requests;
 pub mod stats;
 pub mod views;

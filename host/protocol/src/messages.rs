@@ -83,6 +83,7 @@ pub enum ToProcess {
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     Stats,
+    Load { operator: String },
     Commit,
     Swap { draft: Draft, force: bool, is_dry: bool },
     Shadow { draft: Draft, operator: String, sample: Option<f64> },

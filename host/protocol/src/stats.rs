@@ -71,6 +71,8 @@ pub struct HotKey {
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct LookupStats {
     pub pending: i64,
+    /// The requests that may be in flight, for all subtasks together.
+    pub capacity: usize,
     pub timed_out: u64,
     pub failed: u64,
     pub cached: u64,
@@ -91,4 +93,30 @@ pub struct SinkStats {
     pub name: String,
     pub records: u64,
     pub busy_seconds: f64,
+}
+
+/// Where a keyed operator's recent records have gone. It is estimated from a sample, in which a record counts half as
+/// much after ten seconds.
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+pub struct Load {
+    /// How many key groups there are.
+    pub key_groups: usize,
+    /// Those that have had records. One that has just moved is listed for both subtasks.
+    pub groups: Vec<GroupLoad>,
+    /// The busiest, in order.
+    pub keys: Vec<KeyLoad>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct GroupLoad {
+    pub group: usize,
+    pub subtask: usize,
+    pub share: f32,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct KeyLoad {
+    pub key: serde_json::Value,
+    pub subtask: usize,
+    pub share: f32,
 }

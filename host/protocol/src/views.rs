@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use crate::rates::Sample;
 use crate::stats::Stats;
 
 /// An error, as RFC 9457 has it.
@@ -82,6 +83,8 @@ pub struct Job {
     pub pid: Option<u32>,
     pub memory_bytes: Option<u64>,
     pub stats: Option<Stats>,
+    /// The latest, while it runs.
+    pub rates: Option<Sample>,
 }
 
 /// A catalog stores it.

@@ -21,6 +21,8 @@ use crate::desk::Desk;
 use crate::flow::{Cause, Flow, Letter};
 use crate::{Outcome, Planned, Stored};
 
+const MOST_STOPS: u32 = 200_000;
+
 pub struct Rig {
     pub planned: Planned,
     flow: Flow,
@@ -134,13 +136,20 @@ impl Rig {
     }
 
     fn wake_at(&self) -> Option<i64> {
-        self.flow.operators.iter().filter_map(Operator::wake_at).min()
+        self.flow.operators.iter().filter_map(Operator::due_at).min()
     }
 
     /// It stops at each timer on the way, so that one which sets the next sees the time that it would in a job.
     pub fn advance_clock(&mut self, time: i64) -> Result<()> {
         ensure!(time >= self.now, "the clock cannot go back from {}", format_time(self.now));
-        while self.now < time {
+        for stops in 0.. {
+            if self.now == time {
+                break;
+            }
+            ensure!(
+                stops < MOST_STOPS,
+                "timers have fired at {MOST_STOPS} instants on the way; set the clock before the first record, or move it less far"
+            );
             self.now = self.wake_at().map_or(time, |due| due.clamp(self.now + 1, time));
             self.flow.tick(self.now, Cause::Time)?;
         }

@@ -56,9 +56,8 @@ impl Resources for Standins<'_> {
     }
 }
 
-/// A secret that the environment lacks stands for its own name.
-pub fn plan(definition: &Definition, load: Load<'_>) -> Result<Planned, Invalid> {
-    let known = definition.secrets_from_environment();
+/// A secret that is not `known` stands for its own name.
+pub fn plan(definition: &Definition, known: &Secrets, load: Load<'_>) -> Result<Planned, Invalid> {
     let mut secrets = Secrets(definition.secret_names().map(|name| (name.to_owned(), name.to_owned())).collect());
     secrets.0.extend(known.0.clone());
     let standins = Standins { load, secrets, sources: RefCell::default(), lookups: RefCell::default() };

@@ -44,7 +44,8 @@ impl Job {
         let (current, state) = (self.revision().ok(), self.shown.lock().standing.state);
         let number = current.as_ref().map_or(1, |current| current.number + 1);
         let mut next = Revision { detail, ..Revision::new(&self.base, number, definition, cause).await? };
-        let difference = current.as_ref().map_or(Ok(Difference::Other), |current| next.difference(current))?;
+        let difference =
+            current.as_ref().map_or(Ok(Difference::Other(String::new())), |current| next.difference(current))?;
         let runs = matches!(state, State::Running | State::Failed) || (starts && state != State::Paused);
         if difference == Difference::Swappable && state == State::Running && cause != Cause::AutomaticRollback {
             next.rollback_until =
@@ -95,7 +96,8 @@ impl Job {
                 outcome => return outcome.map(|()| (Action::Swap, None)),
             },
             _ if next.cause == Cause::Rescale => "its parallelism changes".to_owned(),
-            _ => "more has changed than components and their parameters".to_owned(),
+            Difference::Other(cause) => cause.clone(),
+            Difference::None => "it is not running".to_owned(),
         };
         let next = Revision { planned: self.check(next, options).await?, ..next.clone() };
         if !options.is_dry {

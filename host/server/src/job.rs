@@ -1,7 +1,8 @@
 //! A job as the server holds it, and what it hears from its process.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -12,6 +13,7 @@ use penstock_core::text::{excerpt, suggestion};
 use penstock_core::time::now;
 use penstock_formats::format_time;
 use penstock_protocol::messages::{FromProcess, Request, ToProcess};
+use penstock_protocol::rates::Sample;
 use penstock_protocol::stats::Stats;
 use penstock_protocol::views::{self, Level, LogLine, RecentError, State};
 use penstock_protocol::{Kind, Outcome};
@@ -38,6 +40,7 @@ pub struct Job {
     /// Whatever changes the job holds this. It is fair, which puts changes that race in order.
     pub(crate) turn: tokio::sync::Mutex<Turn>,
     pub(crate) inlets: tokio::sync::Mutex<HashMap<String, Arc<Inlet>>>,
+    pub(crate) samples: Mutex<VecDeque<Sample>>,
     logs: Journal<LogLine>,
     errors: Journal<RecentError>,
     taps: Mutex<HashMap<String, broadcast::Sender<Value>>>,
@@ -80,6 +83,7 @@ impl Job {
             shown: Mutex::new(Shown { standing, revision: None, process: None, last_stats: None, shadow: None }),
             turn: Default::default(),
             inlets: Default::default(),
+            samples: Mutex::default(),
             logs: Journal::new(LOG_LINES),
             errors: Journal::new(ERRORS),
             taps: Mutex::default(),
@@ -124,15 +128,24 @@ impl Job {
         }
     }
 
+    pub(crate) async fn live_stats(&self, process: &Process) -> Option<Stats> {
+        let asked = tokio::time::timeout(Duration::from_secs(2), process.ask::<Stats>(Request::Stats));
+        Some(self.completed(asked.await.ok()??.ok()?).await)
+    }
+
     pub(crate) async fn stats(&self) -> Option<Stats> {
         let Shown { process, last_stats, .. } = self.shown.lock().clone();
-        let asked = async { process?.ask::<Stats>(Request::Stats).await?.ok() };
-        let mut stats = tokio::time::timeout(Duration::from_secs(2), asked).await.ok().flatten();
-        stats = stats.or_else(|| last_stats.as_deref().cloned());
-        for source in stats.iter_mut().flat_map(|stats| &mut stats.sources) {
+        match async { self.live_stats(&*process?).await }.await {
+            None => Some(self.completed(last_stats.as_deref()?.clone()).await),
+            live => live,
+        }
+    }
+
+    async fn completed(&self, mut stats: Stats) -> Stats {
+        for source in &mut stats.sources {
             source.lag = self.inlets.lock().await.get(&source.name).map(|it| it.unread() as i64).or(source.lag);
         }
-        let subtasks = stats.iter_mut().flat_map(|stats| &mut stats.operators).flat_map(|it| &mut it.subtasks);
+        let subtasks = stats.operators.iter_mut().flat_map(|it| &mut it.subtasks);
         subtasks.flat_map(|it| &mut it.hot_key).for_each(|hot| hot.key = self.base.mask(&hot.key));
         stats
     }
@@ -152,6 +165,7 @@ impl Job {
             pid: process.as_ref().map(|process| process.pid),
             memory_bytes: process.and_then(|process| process.memory()),
             stats,
+            rates: self.samples.lock().back().filter(|_| state == State::Running).cloned(),
         })
     }
 
@@ -188,6 +202,9 @@ impl Job {
             FromProcess::Begun => {
                 self.shown.lock().standing.error = None;
                 self.update_taps();
+                if !process.is_sampled.swap(true, Relaxed) {
+                    tokio::spawn(self.clone().sample(process.clone()));
+                }
             }
             FromProcess::Retrying(error) => {
                 self.tell_of_failure(&self.base.mask(&error));

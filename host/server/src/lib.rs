@@ -11,6 +11,7 @@ mod journal;
 mod lifecycle;
 mod process;
 mod revision;
+mod samples;
 mod server;
 mod shadow;
 mod tokens;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use std::{env, fs};
@@ -36,6 +36,7 @@ pub struct Process {
     pub mouth: Mouth,
     pub started: Instant,
     pub planned: OnceLock<Planned>,
+    pub is_sampled: AtomicBool,
     /// Whether it was ever `Running`.
     pub has_begun: OnceLock<()>,
     phase: watch::Sender<Phase>,
@@ -68,7 +69,18 @@ impl Process {
         mouth.say(&Order { cache: base.settings.data_dir.join("cache"), errand });
         let (planned, has_begun, next_id, asked, kill) = Default::default();
         let (pid, started, phase) = (child.id().unwrap_or(0), Instant::now(), watch::Sender::new(Phase::Starting));
-        let process = Arc::new(Process { pid, mouth, started, planned, has_begun, phase, next_id, asked, kill });
+        let process = Arc::new(Process {
+            is_sampled: false.into(),
+            pid,
+            mouth,
+            started,
+            planned,
+            has_begun,
+            phase,
+            next_id,
+            asked,
+            kill,
+        });
         tokio::spawn(process.clone().attend(base.clone(), child, ear, listener));
         Ok(process)
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use penstock_core::text::quoted_list;
 use penstock_core::time::now;
 use penstock_formats::format_time;
 use penstock_job::Definition;
@@ -9,12 +10,8 @@ use penstock_protocol::messages::{Draft, Planned};
 use penstock_protocol::views::{self, State};
 use penstock_protocol::{Kind, Outcome};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::base::Base;
-
-/// The keys of an operator that can change while its job runs.
-const SWAPPED: [&str; 4] = ["component", "function", "params", "limits"];
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Cause {
@@ -67,7 +64,8 @@ impl Pinned {
 pub enum Difference {
     None,
     Swappable,
-    Other,
+    /// With why.
+    Other(String),
 }
 
 impl Revision {
@@ -107,20 +105,16 @@ impl Revision {
     }
 
     pub fn difference(&self, other: &Revision) -> Outcome<Difference> {
-        let (mut own, mut others) = (self.definition.json()?, other.definition.json()?);
         let folders = |it: &Definition| (it.folder.clone(), it.working_folder.clone());
-        let has_same_folders = folders(&self.definition) == folders(&other.definition);
-        if has_same_folders && own == others {
-            return Ok(Difference::None);
-        }
-        for job in [&mut own, &mut others] {
-            let operators =
-                job.get_mut("operator").and_then(Value::as_object_mut).into_iter().flat_map(|it| it.values_mut());
-            operators
-                .filter_map(Value::as_object_mut)
-                .for_each(|it| it.retain(|key, _| !SWAPPED.contains(&key.as_str())));
-        }
-        Ok(if has_same_folders && own == others { Difference::Swappable } else { Difference::Other })
+        let keys = self.definition.differences_beyond_a_swap(&other.definition)?;
+        Ok(match quoted_list(keys.iter().map(String::as_str)) {
+            keys if !keys.is_empty() => Difference::Other(format!("a swap cannot change {keys}")),
+            _ if folders(&self.definition) != folders(&other.definition) => {
+                Difference::Other("its paths start from another folder".to_owned())
+            }
+            _ if self.definition.json()? == other.definition.json()? => Difference::None,
+            _ => Difference::Swappable,
+        })
     }
 
     pub fn cause_in_words(&self) -> &'static str {

@@ -50,7 +50,7 @@ fn take_over(old: &mut StoredState, new: &StateInfo, returning: Option<&Version>
         return Err(format!("a migration has made it {old_value}, which this version cannot read"));
     }
     if let Some(cause) = route.map_or_else(Some, |route| route.reshape.doubt.filter(|_| returning.is_none())) {
-        return Err(format!("{cause}, and no `#[state(migrate = …)]` takes {old_value}"));
+        return Err(format!("{cause}, and no migration (`migrate`) takes {old_value}"));
     }
     if !same_shape(old_value, new_value) {
         if old.forms.is_empty() {

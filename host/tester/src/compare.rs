@@ -23,6 +23,16 @@ pub fn canonical(value: &Value) -> Value {
     }
 }
 
+/// Whether a dead letter has the fields that a test names. Of its reason, which may hold a trace, a part will do.
+pub fn describes(wanted: &Value, letter: &Value) -> bool {
+    let fits = |(name, value): (&String, &Value)| match (name.as_str(), letter[name].as_str()) {
+        ("reason", Some(reason)) => value.as_str().is_some_and(|part| reason.contains(part)),
+        ("record", Some(text)) if value.is_object() => text.parse().is_ok_and(|it| canonical(&it) == canonical(value)),
+        _ => letter[name] == *value,
+    };
+    wanted.as_object().is_some_and(|fields| fields.iter().all(fits))
+}
+
 /// `-` marks what only `expected` has. None if they are the same.
 pub fn difference(expected: &[Value], found: &[Value]) -> Option<String> {
     let [old, new] = [expected, found].map(|all| all.iter().map(|it| canonical(it).to_string()).collect::<Vec<_>>());

@@ -13,7 +13,7 @@ use penstock_rig::{Outcome, Planned, Rig};
 use penstock_state::shown::as_json;
 use serde_json::Value;
 
-use crate::compare::{canonical, difference};
+use crate::compare::{canonical, describes, difference};
 use crate::fresh::Forgetful;
 use crate::script::{Action, Records, Time};
 use crate::sources::redirected;
@@ -41,7 +41,7 @@ impl Tester<'_> {
             let component = self.resources.component(url)?;
             Ok(if is_forgetful { Arc::new(Forgetful(component)) as Arc<dyn Component> } else { component })
         };
-        Ok(penstock_rig::plan(job, &load)?)
+        Ok(penstock_rig::plan(job, self.resources.secrets(), &load)?)
     }
 
     /// Fails with an `Invalid` if the job is wrong, and otherwise with what the test has found.
@@ -146,10 +146,15 @@ impl<'a> Run<'a> {
             Action::End => self.rig.end(),
             Action::Expect(name, records) => {
                 let found = self.rig.take(name)?;
-                match records {
-                    Records::Inline(expected) => check(&format!("`{name}`"), expected, &found),
-                    Records::File(url) => check(&format!("`{name}`"), &tester.json_lines(folder, url)?, &found),
-                }?;
+                let expected = match records {
+                    Records::Inline(expected) => expected.clone(),
+                    Records::File(url) => tester.json_lines(folder, url)?,
+                };
+                let shown = found.iter().enumerate().map(|(index, record)| match expected.get(index) {
+                    Some(wanted) if self.has_letters(name) && describes(wanted, record) => wanted.clone(),
+                    _ => record.clone(),
+                });
+                check(&format!("`{name}`"), &expected, &Vec::from_iter(shown))?;
                 self.expected.entry(name).or_default().extend(found);
                 Ok(())
             }
@@ -164,6 +169,13 @@ impl<'a> Run<'a> {
                 check(&format!("the state of `{key}` in `{operator}`"), std::slice::from_ref(expected), &[found])
             }
         }
+    }
+
+    /// Whether a sink or stream gets dead letters.
+    fn has_letters(&self, name: &str) -> bool {
+        let plan = self.rig.plan();
+        let feeds = plan.edges.iter().filter(|edge| edge.sink().is_some_and(|sink| plan.sinks[sink].name == name));
+        feeds.map(|edge| plan.stream_name(edge.from)).chain([name.to_owned()]).any(|stream| stream.ends_with(".errors"))
     }
 
     fn send(&mut self, name: &str, line: usize, records: impl Iterator<Item = (Change, Value)>) -> Result<()> {

@@ -116,7 +116,9 @@ fn records(value: Value) -> Result<Records> {
         Json::Object(only) if only.len() == 1 && only.get("file").is_some_and(Json::is_string) => {
             Records::File(only["file"].as_str().unwrap_or_default().to_owned())
         }
-        _ => bail!("expected a list of records, JSON Lines as text, or `{{ file = \"PATH\" }}`"),
+        _ => bail!(
+            "expected a list of records, JSON Lines as text, or `{{ file = \"PATH\" }}`; a name with a dot needs quotes"
+        ),
     })
 }
 

@@ -164,6 +164,10 @@ impl Staged for Parcel {
         (!self.frames.is_empty()).then(|| [&self.head[..], &end.to_le_bytes()].concat())
     }
 
+    fn destination(&self) -> String {
+        self.destination.lock().name()
+    }
+
     fn publish(self: Box<Self>) -> Result<()> {
         send(&mut *self.destination.lock(), &self.frames, self.start)
     }

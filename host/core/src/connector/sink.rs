@@ -57,6 +57,7 @@ pub struct SinkStart {
     /// The bytes that begin each file.
     pub header: Vec<u8>,
     pub is_checkpointed: bool,
+    pub is_trial: bool,
     /// That of the output last staged. Opening publishes that output, if a crash came before it was.
     pub note: Option<Vec<u8>>,
     /// Whether the job starts from a savepoint, and so may go on in a new place.
@@ -85,6 +86,10 @@ pub trait Staged: Send {
     /// A smaller note, which will do once it has been published.
     fn note_after(&self) -> Option<Vec<u8>> {
         None
+    }
+    /// Output for different ones is published side by side.
+    fn destination(&self) -> String {
+        String::new()
     }
     fn publish(self: Box<Self>) -> Result<()>;
 }

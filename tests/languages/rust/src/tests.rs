@@ -35,7 +35,7 @@ fn an_error_is_undone_and_becomes_a_dead_letter() {
     test.push(event("a", 1, "")).push(event("a", 2, "fail")).end();
     assert_eq!(test.output_as::<Line>(), [("a".into(), "total".into(), 1)]);
     assert_eq!((test.counter("events"), test.state("a", "items")), (1, json!([1])));
-    assert_eq!(test.side_output("errors")[0]["position"], "element 2");
+    assert_eq!(test.side_output("errors")[0]["position"], "input, element 2");
 }
 
 #[test]
