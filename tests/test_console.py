@@ -67,7 +67,11 @@ def test_watch_shadow_swap_read_and_roll_back(server, page):
     page.get_by_role("link", name="j", exact=True).click()
 
     transfer = page.evaluate_handle(
-        "bytes => { const it = new DataTransfer(); it.items.add(new File([Uint8Array.from(bytes)], 'counter.wasm')); return it }",
+        """bytes => {
+            const it = new DataTransfer();
+            it.items.add(new File([Uint8Array.from(bytes)], "counter.wasm"));
+            return it;
+        }""",
         list((COMPONENTS / "counter_v2.wasm").read_bytes()),
     )
     page.get_by_role("link", name="op operator").dispatch_event("drop", {"dataTransfer": transfer})
@@ -77,7 +81,7 @@ def test_watch_shadow_swap_read_and_roll_back(server, page):
     server.send([{"key": 7, "value": 2}])
     expect(page.get_by_role("row").last).to_contain_text(re.compile('"count":2,"version":1.*"count":2,"version":2'))
     press(page, "Swap to counter@2")
-    shows(page, "Revision 2 runs counter@2")
+    shows(page, "The job is at revision 2. It has been swapped")
     server.send([{"key": 7, "value": 3}])
 
     follow(page, "Metrics")

@@ -243,7 +243,7 @@ struct After {
     after: Option<i64>,
 }
 
-/// Gives a job's rates for each of the last 900 seconds that it ran. They are lost with the server.
+/// Gives a job's rates for each of the last 900 seconds that it ran, or fewer if it has over 20 nodes. They are lost with the server.
 #[utoipa::path(
     get, path = "/v1/jobs/{job}/samples", params(("job" = String, Path), After),
     responses((status = OK, description = "The oldest first", body = [Sample])),

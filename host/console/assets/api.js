@@ -1,6 +1,6 @@
 // The public API, and hooks that keep its answers fresh.
 
-import { useEffect, useState } from "./libraries/all.js";
+import { useEffect, useRef, useState } from "./libraries/all.js";
 
 export const token = {
   get: () => sessionStorage.getItem("token"),
@@ -64,13 +64,15 @@ export function useGet(url, every = 0) {
   return { ...(held.url === url && held), refresh: () => set(([held, round]) => [held, round + 1]) };
 }
 
+/** It keeps as many as the server does, with their nodes by name. */
 export function useSamples(job) {
   const [samples, set] = useState([]);
   useEffect(() => {
     let all = [];
     return repeat(async () => {
       const more = await call("GET", path`jobs/${job}/samples?after=${all.at(-1)?.time ?? 0}`).catch(() => []);
-      if (more.length) set((all = [...all, ...more].slice(-900)));
+      for (const sample of more) sample.nodes = new Map(sample.nodes.map((node) => [node.name, node]));
+      if (more.length) set((all = [...all, ...more].slice(-Math.min(900, Math.ceil(18_000 / more[0].nodes.size)))));
     }, 1000);
   }, [job]);
   return samples;
@@ -96,15 +98,21 @@ export function useEvents(url, most) {
   return { events, error };
 }
 
-/** `run` does something, and keeps what it returned or why it failed. */
+/** `run` does something, and keeps what it returned or why it failed. Only the latest run counts. */
 export function useAction() {
-  const [state, set] = useState({});
+  const [[state, set], latest] = [useState({}), useRef(0)];
   const run = async (act) => {
+    const own = ++latest.current;
     set({ isBusy: true });
-    await act().then(
-      (result) => set({ result }),
-      (error) => set({ error }),
+    const outcome = await act().then(
+      (result) => ({ result }),
+      (error) => ({ error }),
     );
+    if (own === latest.current) set(outcome);
   };
-  return { ...state, run, reset: () => set({}) };
+  const reset = () => {
+    latest.current++;
+    set({});
+  };
+  return { ...state, run, reset };
 }

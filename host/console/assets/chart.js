@@ -86,7 +86,7 @@ export function Chart({ title, samples, history = [], lines, format }) {
     );
     const values = (line) => points.map((point) => (point.nodes ? (line(point) ?? null) : null));
     plot.current.setData([points.map((point) => point.time), ...Object.values(lines).map(values)]);
-  });
+  }, [samples, history, labels.join()]);
   const changes = marks.current
     .filter(({ time }) => time > samples[0]?.time)
     .map(({ time, label }) => `${label} at ${clock(time)}`);
@@ -105,6 +105,6 @@ export const Palette = () => html`
 
 /** A line of one node's rates. */
 export const of = (name, read) => (sample) => {
-  const rates = sample.nodes.find((node) => node.name === name);
+  const rates = sample.nodes.get(name);
   return rates && read(rates, sample);
 };

@@ -5,7 +5,7 @@ export const NONE = "–";
 const known = (format) => (value) => (value === null || value === undefined ? NONE : format(value));
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
-export const count = known((value) => value.toLocaleString("en"));
+export const count = known((value) => (value.rawJSON ? BigInt(value.rawJSON) : value).toLocaleString("en"));
 export const short = known((value) => compact.format(value < 10 ? Math.round(value * 100) / 100 : value));
 export const rate = known((value) => `${short(value)}/s`);
 export const percent = known((share) => `${(share * 100).toFixed(share > 0 && share < 0.1 ? 1 : 0)}%`);
@@ -35,8 +35,9 @@ export const ago = known((time) => {
   return age < 2 ? "just now" : `${seconds(age)} ago`;
 });
 
+const messages = known((value) => `${short(value)} messages`);
+
 /** Kafka counts its lag in messages, and all else in bytes. */
-export const lagOf = (source) =>
-  String(source.url).startsWith("kafka:") ? known((value) => `${short(value)} messages`) : bytes;
+export const lagOf = (source) => (String(source.url).startsWith("kafka:") ? messages : bytes);
 
 export const sum = (items, of) => items.reduce((total, item) => total + (of(item) ?? 0), 0);

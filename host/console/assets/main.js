@@ -105,6 +105,7 @@ if (location.hash.startsWith("#token=")) {
   token.set(location.hash.slice("#token=".length));
   history.replaceState(null, "", "#/");
 }
+addEventListener("hashchange", () => location.hash.startsWith("#token=") && location.reload());
 // A file that misses its target must not replace the console.
 for (const type of ["dragover", "drop"])
   addEventListener(type, (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());

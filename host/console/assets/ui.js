@@ -100,3 +100,15 @@ export function dropTarget(onFile) {
   };
   return { onDragOver: mark(true), onDragLeave: mark(false), onDrop: mark(false) };
 }
+
+const OUTCOMES = {
+  swap: "It has been swapped while it ran.",
+  restart: "It has been restarted from a checkpoint.",
+  store: "It will take the change up when it runs again.",
+  none: "Nothing has changed, since it was like that already.",
+};
+
+/** What a change has done, for as long as it is the latest. */
+export const Outcome = ({ job, changed }) =>
+  changed?.revision >= job.revision &&
+  html`<${Notice} kind=${changed.action === "none" ? "" : "good"}>The job is at revision ${changed.revision}. ${OUTCOMES[changed.action]}<//>`;

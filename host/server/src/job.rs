@@ -165,7 +165,7 @@ impl Job {
             pid: process.as_ref().map(|process| process.pid),
             memory_bytes: process.and_then(|process| process.memory()),
             stats,
-            rates: self.samples.lock().back().filter(|_| state == State::Running).cloned(),
+            rates: self.current_rates(),
         })
     }
 

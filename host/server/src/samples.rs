@@ -16,6 +16,9 @@ use crate::process::{Phase, Process};
 
 const EVERY: Duration = Duration::from_secs(1);
 const KEPT: usize = 900;
+/// Of all samples together, so that a large job has a shorter history.
+const NODES_KEPT: usize = 20 * KEPT;
+const STALE_MS: i64 = 5000;
 /// Each rate is over this many intervals, since work comes in bursts.
 const SMOOTHED_OVER: usize = 3;
 
@@ -43,10 +46,14 @@ impl Job {
         if let Some(last) = samples.back().filter(|last| last.nodes == sample.nodes) {
             sample.nodes = last.nodes.clone();
         }
-        if samples.len() == KEPT {
-            samples.pop_front();
-        }
+        let surplus = (samples.len() + 1).saturating_sub(KEPT.min(NODES_KEPT / sample.nodes.len().max(1)));
+        samples.drain(..surplus);
         samples.push_back(sample);
+    }
+
+    pub(crate) fn current_rates(&self) -> Option<Sample> {
+        let age = self.running_process()?.started.elapsed().as_millis().min(STALE_MS as u128) as i64;
+        self.samples.lock().back().filter(|sample| sample.time > now() - age).cloned()
     }
 
     /// Oldest first.

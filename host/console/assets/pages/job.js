@@ -30,7 +30,7 @@ function Controls({ job, action, refresh }) {
       ${isLive && html`<button disabled=${disabled} onClick=${() => post("pause")}>Pause</button>`}
       ${!isLive && job.state !== "finished" && html`<button class="primary" disabled=${disabled} onClick=${() => post("resume")}>Resume</button>`}
       <${Confirm} label="Rescale" title="Rescale ${job.name}" disabled=${disabled} onConfirm=${(it) => post("rescale", { parallelism: Number(it.parallelism) })}>
-        <p>The job restarts from a checkpoint, and nothing is lost.</p>
+        <p>${isLive ? "The job restarts from a checkpoint, and nothing is lost." : "It takes effect when the job next runs."}</p>
         <label>Parallelism <input name="parallelism" type="number" min="1" max="256" required defaultValue=${job.parallelism} /></label>
       <//>
       ${
@@ -55,12 +55,13 @@ export function JobPage({ name, rest: [section, ...rest] }) {
     useAction(),
     useIsAdmin(),
   ];
-  const history = useGet(path`jobs/${name}/history`);
+  const history = useGet(path`jobs/${name}/history`, 15_000);
   useEffect(history.refresh, [view.data?.revision]);
   const show = (job) => {
     const props = { job, samples, history: history.data, refresh: view.refresh };
     const notices = html`
       <${Problem} error=${action.error} />
+      <${Problem} error=${!view.error && history.error} />
       <${Problem} error=${job.error} />
       ${job.rolled_back && html`<${Notice} kind="warn">A swap failed and was rolled back: ${job.rolled_back}<//>`}`;
     if (section === "nodes") return html`<${NodePage} key=${rest[0]} rest=${rest} notices=${notices} ...${props} />`;

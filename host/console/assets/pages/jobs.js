@@ -8,10 +8,11 @@ import { Badge, Card, Loaded, Table, useIsAdmin } from "../ui.js";
 
 const flow = (kind) => (job) => rate(job.rates && sum(nodesOf(job, kind), (node) => node.rates?.records));
 
+/** The sum in each unit. A job that does not run knows it only of its `http:` sources. */
 function lag(job) {
-  const known = nodesOf(job, "source").filter((node) => Number.isInteger(node.stats?.lag));
-  const worst = known.sort((a, b) => b.stats.lag - a.stats.lag)[0];
-  return worst ? lagOf(worst.spec)(worst.stats.lag) : NONE;
+  const isKnown = (node) => Number.isInteger(node.stats?.lag) && (job.state === "running" || node.spec.url === "http:");
+  const byUnit = Map.groupBy(nodesOf(job, "source").filter(isKnown), (node) => lagOf(node.spec));
+  return [...byUnit].map(([format, nodes]) => format(sum(nodes, (node) => node.stats.lag))).join(", ") || NONE;
 }
 
 /** The same figures head a job's own page. */
@@ -20,7 +21,7 @@ export const FIGURES = {
   Written: flow("sink"),
   Lag: lag,
   "Last checkpoint": (job) => ago(job.stats?.recent_checkpoints[0]?.time),
-  "Dead letters": (job) => count(job.stats && sum(nodesOf(job), (node) => node.stats?.dead_letters)),
+  "Dead letters in this run": (job) => count(job.stats && sum(nodesOf(job), (node) => node.stats?.dead_letters)),
 };
 
 function Trouble({ job }) {

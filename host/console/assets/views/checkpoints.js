@@ -26,7 +26,7 @@ export function Checkpoints({ job }) {
     "> ":
       isAdmin &&
       ((it) =>
-        html`<${Confirm} label="Delete" title="Delete the savepoint ${it.name}?" isDangerous onConfirm=${() => run("DELETE", path`/${it.name}`)} />`),
+        html`<${Confirm} key=${it.name} label="Delete" title="Delete the savepoint ${it.name}?" isDangerous onConfirm=${() => run("DELETE", path`/${it.name}`)} />`),
   };
   const take =
     isAdmin &&

@@ -3,7 +3,7 @@
 import { call, path, useAction } from "../api.js";
 import { dateTime } from "../format.js";
 import { html } from "../libraries/all.js";
-import { Badge, Card, Confirm, Notice, Problem, Table, useIsAdmin } from "../ui.js";
+import { Badge, Card, Confirm, Outcome, Problem, Table, useIsAdmin } from "../ui.js";
 
 function* settings(value, name) {
   if (value?.constructor !== Object) return yield [name, JSON.stringify(value)];
@@ -31,8 +31,8 @@ export function History({ job, history = [], refresh }) {
   const rollBack = (to) => action.run(() => call("POST", path`jobs/${job.name}/rollback`, { to }).finally(refresh));
   const back = (it) => html`
     <${Confirm} key=${it.revision} label="Roll back" title="Roll back to revision ${it.revision}?" disabled=${action.isBusy} onConfirm=${() => rollBack(it.revision)}>
-      <${Changes} from=${history[0]} to=${it} />
-      <p>State is kept, and output that has been committed stands.</p>
+      <${Changes} from=${job} to=${it} />
+      <p>State and parallelism are kept, and output that has been committed stands.</p>
     <//>`;
   const columns = {
     Revision: (it) => html`<strong>#${it.revision}</strong>`,
@@ -43,6 +43,6 @@ export function History({ job, history = [], refresh }) {
   };
   return html`
     <${Problem} error=${action.error} />
-    ${action.result && html`<${Notice} kind="good">Rolled back. The job is at revision ${action.result.revision}.<//>`}
+    <${Outcome} job=${job} changed=${action.result} />
     <${Card}><${Table} rows=${history} columns=${columns} empty="Loading…" /><//>`;
 }

@@ -22,7 +22,7 @@ export function Logs({ job, node }) {
   return html`
     <${Card} title="Newest first" aside=${search}>
       <${Loaded} from=${useGet(path`jobs/${job.name}/logs`, 2000)}>
-        ${(lines) => html`<div class="log"><${Table} rows=${lines.filter(matches).reverse()} columns=${columns} empty=${filter ? "No line matches." : "Nothing has been logged."} /></div>`}
+        ${(lines) => html`<div class="log"><${Table} rows=${lines.filter(matches).reverse()} columns=${columns} empty=${filter ? "No line matches." : "There are no recent lines."} /></div>`}
       <//>
     <//>`;
 }
@@ -36,7 +36,9 @@ export function Errors({ job, node }) {
   };
   const hasOutput = !node || node.spec.on_error === "dead-letter";
   const empty = hasOutput
-    ? "Nothing has failed."
+    ? node
+      ? "None of the job's recent errors is of this node."
+      : "Nothing has failed since the server started."
     : html`A bad record would stop the job, since this has no <code>on_error = "dead-letter"</code>.`;
   return html`
     <${Card} title="Newest first" aside=${html`<small>The job's last 100. <code>penstock replay</code> tries dead letters on a local build</small>`}>

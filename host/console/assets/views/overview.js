@@ -9,6 +9,7 @@ import { FIGURES } from "../pages/jobs.js";
 import { Card, Facts, Notice, useIsAdmin } from "../ui.js";
 
 const HOUR = 3_600_000;
+const MOST_LINES = 6;
 
 function cause(node) {
   const hot = node.stats?.subtasks?.find((it) => it.hot_key)?.hot_key;
@@ -17,7 +18,8 @@ function cause(node) {
     return "It is waiting for its lookup. More capacity, a cache or a faster query would help.";
   }
   if (hot) return `The key ${hot.key} has ${percent(hot.share)} of its records, so more parallelism would not help.`;
-  return "A faster function or more parallelism would help.";
+  const isSpread = node.rates.subtasks.filter((it) => it.records > 0).length > 1;
+  return isSpread ? "A faster function or more parallelism would help." : "One subtask does all of its work.";
 }
 
 export function Diagnosis({ job }) {
@@ -55,8 +57,11 @@ export function Diagnosis({ job }) {
 
 export function Overview({ job, samples, history }) {
   const figures = Object.fromEntries(Object.entries(FIGURES).map(([name, figure]) => [name, figure(job)]));
-  const lines = (read, ...kinds) =>
-    Object.fromEntries(nodesOf(job, ...kinds).map(({ name }) => [name, of(name, read)]));
+  const lines = (read, ...kinds) => {
+    const [nodes, size] = [nodesOf(job, ...kinds), (node) => (node.rates ? read(node.rates) : 0)];
+    const largest = nodes.toSorted((a, b) => size(b) - size(a)).slice(0, MOST_LINES);
+    return Object.fromEntries(nodes.filter((node) => largest.includes(node)).map(({ name }) => [name, of(name, read)]));
+  };
   const hint = useIsAdmin() && html`<small>Drop a <code>.wasm</code> file on an operator to try it</small>`;
   return html`
     <${Diagnosis} job=${job} />

@@ -2,7 +2,7 @@
 
 import { path, query, useGet } from "../api.js";
 import { count, dateTime } from "../format.js";
-import { html, useState } from "../libraries/all.js";
+import { html, useEffect, useRef, useState } from "../libraries/all.js";
 import { nodeLink } from "../nodes.js";
 import { Card, Empty, Facts, Form, Json, Loaded, Notice, Table } from "../ui.js";
 
@@ -27,12 +27,14 @@ function Found({ found }) {
 
 function Keyed({ job, node, stateKey, url }) {
   const found = useGet(stateKey !== undefined && url + path`/state?key=${stateKey}`);
+  const field = useRef();
+  useEffect(() => void (stateKey !== undefined && (field.current.value = stateKey)), [stateKey]);
   const look = ({ key }) =>
     key === stateKey ? found.refresh() : (location.hash = nodeLink(job, node.name) + path`/state/${key}`);
   return html`
     <${Card} title="Keyed state">
       <${Form} class="row" onSubmit=${look}>
-        <input key=${stateKey} name="key" aria-label="Key" placeholder="A key, as text or JSON" defaultValue=${stateKey} />
+        <input ref=${field} name="key" aria-label="Key" placeholder="A key, as text or JSON" />
         <button>Look up</button>
       <//>
       ${

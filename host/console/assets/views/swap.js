@@ -5,7 +5,7 @@ import { count, percent } from "../format.js";
 import { html, useEffect, useState } from "../libraries/all.js";
 import { nodeLink } from "../nodes.js";
 import { FilePicker, reference, upload } from "../pages/components.js";
-import { Card, Empty, Facts, Form, Json, Notice, Problem, Table, useIsAdmin } from "../ui.js";
+import { Card, Empty, Facts, Form, Json, Notice, Outcome, Problem, Table, useIsAdmin } from "../ui.js";
 
 const VERDICTS = {
   swap: ["good", "Compatible. It can take over while the job runs, from the state that there is."],
@@ -44,11 +44,11 @@ function Report({ report }) {
     <${Table} rows=${examples} columns=${columns} empty=${equal ? "No difference so far." : "Waiting for records…"} />`;
 }
 
-function Options({ onSubmit }) {
+function Options({ onSubmit, onInput }) {
   return html`
     <details>
       <summary>Function, parameters and state</summary>
-      <${Form} class="row" onSubmit=${onSubmit}>
+      <${Form} class="row" onSubmit=${onSubmit} onInput=${onInput}>
         <label>Function <input name="function" placeholder="The same" /></label>
         <label>Parameters to change <input name="params" placeholder='{"limit": 500}' /></label>
         <label>State that may be dropped <input name="drop_state" placeholder="OPERATOR.STATE" /></label>
@@ -78,9 +78,13 @@ function Candidate({ job, node, url, shadow, act }) {
     dropped = undefined;
   }, []);
   const { body, how, action, reason } = check.result ?? {};
-  const start = () => act.run(() => call("PUT", `${url}/shadow`, body).then(shadow.refresh));
+  const start = () => act.run(() => call("PUT", `${url}/shadow`, body).then(() => [check.reset(), shadow.refresh()]));
   const swap = () =>
     act.run(() => call("PUT", `${url}/component${query(how)}`, body).then((changed) => (check.reset(), changed)));
+  const edit = ({ currentTarget }) => {
+    setChoice({ component: choice.component, ...Object.fromEntries(new FormData(currentTarget)) });
+    check.reset();
+  };
   const current = job.components[node.name];
   return html`
     <${Card} title="1. Choose a version">
@@ -93,18 +97,18 @@ function Candidate({ job, node, url, shadow, act }) {
           </select>
         </label>
       </div>
-      <${Options} onSubmit=${(fields) => choose({ component: choice.component, ...fields })} />
+      <${Options} onSubmit=${(fields) => choose({ component: choice.component, ...fields })} onInput=${edit} />
     <//>
     <${Card} title="2. Check it">
       <${Problem} error=${check.error} />
       ${
         action
-          ? html`<${Notice} kind=${VERDICTS[action][0]}>${choice.component && html`<strong>${choice.component}: </strong>`}${VERDICTS[action][1]}${reason && `: ${reason}.`}<//>`
+          ? html`<${Notice} kind=${VERDICTS[action][0]}>${body.component && html`<strong>${body.component}: </strong>`}${VERDICTS[action][1]}${reason && `: ${reason}.`}<//>`
           : !check.error &&
             html`<${Empty}>${check.isBusy ? "Checking…" : "Its types, parameters and stored state are checked once you choose."}<//>`
       }
       <div class="row">
-        <button class="primary" disabled=${action !== "swap" || act.isBusy} onClick=${start}>Run in shadow</button>
+        <button class="primary" disabled=${action !== "swap" || how.drop_state || how.force || act.isBusy} onClick=${start}>Run in shadow</button>
         <button disabled=${!action || action === "none" || act.isBusy} onClick=${swap}>Swap now</button>
       </div>
     <//>`;
@@ -126,7 +130,7 @@ export function Swap({ job, node, refresh }) {
   return html`
     ${isAdmin && html`<div class="charts"><${Candidate} key=${job.revision} ...${{ job, node, url, shadow, act }} /></div>`}
     <${Problem} error=${act.error} />
-    ${act.result?.revision && html`<${Notice} kind="good">Done. Revision ${act.result.revision} runs ${act.result.components[node.name]}.<//>`}
+    <${Outcome} job=${job} changed=${act.result} />
     <${Card} title=${isAdmin ? "3. Compare it in shadow" : "Shadow run"} aside=${controls}>
       ${
         shadow.data
