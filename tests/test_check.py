@@ -56,6 +56,8 @@ def test_a_job_file_may_have_a_bom_and_crlf(job):
     [
         ("[source.in\n", "job.toml:1:"),
         ("", "the job needs a `[source.NAME]`"),
+        ("[source.in]\nevent_time = 'at.'\n", "`event_time` needs a field's name"),
+        ("[operator.count]\nkey_by = ['user', '']\n", "`key_by` needs a field's name"),
         ("x = " + "[" * 100_000, "job.toml:1:"),
         ("#" * (2 << 20), "over the limit of 1 MiB"),
         ('[source.a]\nurl = "-"\n[sink.a]\ninput = "a"\nurl = "-"', "the name `a` is used twice"),

@@ -101,8 +101,20 @@ pub fn dead_letters(table: &Table<'_>) -> bool {
     table.choice("on_error", &[("fail", false), ("dead-letter", true)]).unwrap_or(false)
 }
 
+fn check_paths<'p>(table: &Table<'_>, key: &'static str, mut paths: impl Iterator<Item = &'p String>) {
+    if paths.any(|path| path.split('.').any(str::is_empty)) {
+        table.error(key, format!("`{key}` needs a field's name, with dots only between names, as in `order.id`"));
+    }
+}
+
+fn key_fields(table: &Table<'_>, key: &'static str) -> Option<At<Vec<String>>> {
+    table.at(key, Table::strings).inspect(|fields| check_paths(table, key, fields.value.iter()))
+}
+
 pub fn time(table: &Table<'_>) -> Time {
-    Time { field: table.at("event_time", Table::text), disorder_ms: table.duration("disorder").map_or(0, milliseconds) }
+    let field = table.at("event_time", Table::text);
+    check_paths(table, "event_time", field.iter().map(|field| &field.value));
+    Time { field, disorder_ms: table.duration("disorder").map_or(0, milliseconds) }
 }
 
 fn broadcast(table: &Table<'_>) -> Option<Vec<BroadcastInput>> {
@@ -157,8 +169,8 @@ fn operator(table: Table<'_>) -> Operator<'_> {
         input: table.names(table.need("input")).unwrap_or_default(),
         second_input: table.names("second_input").unwrap_or_default(),
         broadcast: broadcast(&table).unwrap_or_default(),
-        key_by: table.at("key_by", Table::strings),
-        second_key_by: table.at("second_key_by", Table::strings),
+        key_by: key_fields(&table, "key_by"),
+        second_key_by: key_fields(&table, "second_key_by"),
         partition: table.choice("partition", &[("forward", Route::Forward), ("rebalance", Route::Rebalance)]),
         gate_timeout: table.flag("gate").unwrap_or(true).then_some(gate_timeout),
         broadcast_in_watermark: table.flag("broadcast_in_watermark").unwrap_or(false),
