@@ -68,7 +68,11 @@ function App() {
   };
   const signOut = () => [token.set(), signing.reset()];
   useEffect(() => {
-    addEventListener("unauthorized", signOut);
+    // A refused sign-in must keep its error.
+    if (caller) addEventListener("unauthorized", signOut);
+    return () => removeEventListener("unauthorized", signOut);
+  }, [caller]);
+  useEffect(() => {
     if (isStarting) signIn(token.get()).then(() => setStarting(false));
   }, []);
   useEffect(() => void (document.title = [parts[3], parts[1] ?? parts[0], "Penstock"].filter(Boolean).join(" · ")));
