@@ -37,6 +37,15 @@ class Topic:
         self.url = f"kafka://{KAFKA.address}/{self.name}"
         eventually(lambda: self.name in self.admin.list_topics(timeout=PATIENCE).topics)
 
+    @staticmethod
+    def anew(name):
+        """For a name that an earlier run may have left."""
+        admin = AdminClient(kafka_settings())
+        if name in admin.list_topics(timeout=PATIENCE).topics:
+            admin.delete_topics([name])[name].result(PATIENCE)
+            eventually(lambda: name not in admin.list_topics(timeout=PATIENCE).topics)
+        return Topic(name=name)
+
     def send(self, values, key=lambda value: None, **options):
         producer = confluent_kafka.Producer(kafka_settings(enable_idempotence=True, retry_backoff_ms=10))
         for value in values:

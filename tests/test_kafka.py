@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 import subprocess
 import time
 
@@ -10,7 +11,7 @@ import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
-from harness import PATIENCE, STATE, events, eventually
+from harness import PATIENCE, ROOT, STATE, events, eventually
 from servers import KAFKA, PASSWORD, USER
 from systems import Topic, fresh, kafka_settings
 
@@ -235,3 +236,17 @@ def test_topics_keep_their_own_rows_and_a_truncate_takes_all_of_one(job):
     assert running.take() == ["delete a"]
     running.send({})
     assert running.take() == ["subtask 0 has b=1"]
+
+
+def test_stored_offsets_and_owed_output_still_open(job):
+    """`stored/kafka` has read two messages, and still owes them to its sink. Never make it again."""
+    shutil.copytree(ROOT / "tests/stored/kafka", job.folder, dirs_exist_ok=True)
+    source, sink = Topic.anew("stored-in"), Topic.anew("stored-out")
+    source.send(events(("read", 0), ("read", 0), ("c", 3)))
+    marker = ConsumerGroupTopicPartitions("penstock-sink-d74759e7fc3cc7ff", [TopicPartition(sink.name, 0, 0)])
+    sink.admin.alter_consumer_group_offsets([marker])[marker.group_id].result(PATIENCE)
+    job.run(*STATE, f"--set=in.url={source.url}", "--set=in.follow=false", f"--set=out.url={sink.url}")
+    eventually(lambda: len(sink.messages()) >= 3)
+    assert [(it.key(), it.headers()) for it in sink.messages()] == [
+        (key, [("number", n)]) for key, n in [(b"a", b"1"), (b"b", b"2"), (b"c", b"3")]
+    ]
