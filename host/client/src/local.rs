@@ -29,10 +29,12 @@ pub fn is_loopback(url: &Url) -> bool {
 /// A server that a script has just started needs a moment.
 pub fn await_token(url: &Url) -> Option<String> {
     let (started, patience) = (Instant::now(), Duration::from_secs(if is_loopback(url) { 2 } else { 0 }));
-    while token(url).is_none() && started.elapsed() < patience {
-        thread::sleep(Duration::from_millis(20));
+    loop {
+        match token(url) {
+            None if started.elapsed() < patience => thread::sleep(Duration::from_millis(20)),
+            found => return found,
+        }
     }
-    token(url)
 }
 
 /// Only while that server still has the port, so that the token goes to nobody else.
