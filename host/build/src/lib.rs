@@ -17,6 +17,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 pub use doctor::examine;
 pub use language::Language;
+pub use stamp::version_of;
 use tempfile::NamedTempFile;
 pub use template::{TEMPLATES, create};
 

@@ -18,7 +18,7 @@ pub struct Stamp {
     files: Vec<(PathBuf, Option<(SystemTime, u64)>)>,
 }
 
-fn version_of(path: &Path) -> Option<(SystemTime, u64)> {
+pub fn version_of(path: &Path) -> Option<(SystemTime, u64)> {
     let file = path.metadata().ok()?;
     Some((file.modified().ok()?, file.len()))
 }

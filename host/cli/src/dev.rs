@@ -59,7 +59,10 @@ struct Dev<'a> {
 
 impl DevArgs {
     pub fn run(&self, host: &Host) -> Result<()> {
-        self.job.file().metadata().map_or_else(|_| self.job.definition().map(drop), |_| Ok(()))?;
+        // A wrong job file may yet be mended, but a missing one is refused now.
+        if !self.job.file().exists() {
+            self.job.definition()?;
+        }
         let is_stopping = Arc::new(AtomicBool::new(false));
         let asked = is_stopping.clone();
         ctrlc::set_handler(move || {

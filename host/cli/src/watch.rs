@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
+use penstock_build::version_of;
+
 #[derive(Default)]
 pub struct Watch(BTreeMap<PathBuf, Option<(SystemTime, u64)>>);
 
@@ -18,7 +20,7 @@ impl Watch {
     pub fn look(&mut self, paths: impl IntoIterator<Item = PathBuf>) -> bool {
         let mut has_changed = false;
         for path in paths {
-            let version = path.metadata().ok().and_then(|file| Some((file.modified().ok()?, file.len())));
+            let version = version_of(&path);
             has_changed |= self.0.insert(path, version).is_none_or(|before| before != version);
         }
         has_changed
