@@ -69,20 +69,23 @@ def breaker(tmp_path_factory):
 RECORDS = [{"k": f"k{n % 50}", "n": n} for n in range(3000)]
 RIGHT = jsonl({**record, "count": record["n"] // 50 + 1} for record in RECORDS).replace(" ", "")
 OPTIONS = ["--state-dir=run/state", "--checkpoint-every=0ms"]
+CALLS = ["write", "fdatasync", "fsync", "rename", "copy_file_range", "unlink", "ftruncate64"]
 
 
 def broken_runs(job, breaker, step=1, **fault):
     """Runs a job from its start with each call broken in turn, until there are no more calls."""
     job.source(RECORDS).operator("number", key_by="k").sink(url="run/out/").sink("file", url="run/out.jsonl")
     job.run(*OPTIONS)
-    for call in itertools.count(1, step):
-        shutil.rmtree(job.folder / "run", ignore_errors=True)
-        env = job.env | {"LD_PRELOAD": str(breaker), "FAULT_AT": str(call), **fault}
-        command = [PENSTOCK, "run", "--parallelism=1", *OPTIONS]
-        done = subprocess.run(command, cwd=job.folder, env=env, capture_output=True, text=True, timeout=PATIENCE)
-        if "broke " not in done.stderr:
-            return
-        yield done
+    # Threads race, so a count of all calls together could pass over one that is made only once.
+    for call in CALLS:
+        for nth in itertools.count(1, step):
+            shutil.rmtree(job.folder / "run", ignore_errors=True)
+            env = job.env | {"LD_PRELOAD": str(breaker), "FAULT_IN": call, "FAULT_AT": str(nth), **fault}
+            command = [PENSTOCK, "run", "--parallelism=1", *OPTIONS]
+            done = subprocess.run(command, cwd=job.folder, env=env, capture_output=True, text=True, timeout=PATIENCE)
+            if "broke " not in done.stderr:
+                break
+            yield done
 
 
 def assert_it_recovers(job):
@@ -99,7 +102,7 @@ def test_a_crash_at_every_step_of_the_commit(job, breaker):
         assert done.returncode == -signal.SIGKILL
         calls.add(done.stderr.split()[-1])
         assert_it_recovers(job)
-    assert calls == {"write", "fdatasync", "fsync", "rename", "copy_file_range", "unlink", "ftruncate64"}
+    assert calls == set(CALLS)
 
 
 def test_a_full_disk_at_every_step_gives_a_clear_error_and_loses_nothing(job, breaker):
