@@ -4,7 +4,9 @@ import subprocess
 import pytest
 
 import servers
+from clustering import Cluster
 from harness import PENSTOCK, ROOT, Job
+from s3 import S3
 from serving import Server
 from systems import Database
 
@@ -55,3 +57,23 @@ def db(request, services):
 @pytest.fixture(params=["mysql", "mariadb"])
 def mysql(request, services):
     return Database(request.param)
+
+
+@pytest.fixture
+def new_cluster(job, stocked, services):
+    def start(count, *options, **how):
+        cluster = Cluster(job, stocked / "cache", *options, **how).start(count)
+        cluster.upload("test-functions")
+        return cluster
+
+    return start
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    server = S3(tmp_path_factory.mktemp("s3"))
+    try:
+        server.start()
+        yield server
+    finally:
+        server.stop()

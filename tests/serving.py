@@ -17,9 +17,9 @@ TOKEN = "the-admin-token"
 class Server:
     """It may reach the folder of `job`, whose nodes it runs as the job `j`."""
 
-    def __init__(self, job):
+    def __init__(self, job, name=".server"):
         self.job, self.options, self.port, self.files = job, (), 0, ["--files=."]
-        self.data, self.log = job.folder / ".server", job.folder / ".server.log"
+        self.data, self.log = job.folder / name, job.folder / f"{name}.log"
         job.env["PENSTOCK_TOKEN"] = TOKEN
         job.started.append(self)
 
@@ -75,9 +75,9 @@ class Server:
     def upload(self, name, file=None):
         return self.call("PUT", f"/v1/components/{name}", (COMPONENTS / f"{file or name}.wasm").read_bytes())
 
-    def put(self, query="", name="j", top="", every="20ms", **options):
+    def put(self, query="", name="j", top="", every="20ms", parallelism=3, **options):
         text = self.job.text("out/").replace('"functions.wasm"', '"test-functions"')
-        text = f'parallelism = 3\ncheckpoint_every = "{every}"\n{top}\n{text}'
+        text = f'parallelism = {parallelism}\ncheckpoint_every = "{every}"\n{top}\n{text}'
         return self.call("PUT", f"/v1/jobs/{name}{query}", text, **options)
 
     def send(self, records, source="in", **options):
@@ -101,6 +101,10 @@ class Server:
         pid = self.until("running")["pid"]
         os.kill(pid, signal.SIGKILL)
         eventually(lambda: self.get()["pid"] != pid)
+
+    def states(self):
+        """The folders of jobs' checkpoints."""
+        return list(self.data.glob("jobs/*"))
 
     def metrics(self):
         lines = self.call("GET", "/metrics").decode().splitlines()

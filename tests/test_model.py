@@ -59,9 +59,8 @@ def draw_records(random):
     ]
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
-def test_a_random_graph_gives_what_the_model_does(job, seed):
-    random = Random(seed)
+def draw_job(job, random):
+    """Returns its input, and what checks its output."""
     records, disorder, errors = draw_records(random), random.choice([0, 10, 50]), defaultdict(list)
     job.source("", event_time="t", disorder=f"{disorder}ms", poll_every="5ms").sink(url="out/")
     streams = {"in": list(model.source(records, disorder))}
@@ -69,6 +68,21 @@ def test_a_random_graph_gives_what_the_model_does(job, seed):
         job.last = random.choice(list(streams)[-2:])
         streams[name] = list(add_operator(job, random, name, streams[job.last], errors))
         job.sink(f"{name}-out", url=f"{name}/")
+
+    def check():
+        for name, stream in list(streams.items())[1:]:
+            expected = by_key(item[:2] for item in stream if not isinstance(item, int))
+            assert by_key((it["k"], it["n"]) for it in job.records(name)) == expected, name
+        for name, keys in errors.items():
+            assert len(job.records(f"{name}-errors")) == len(keys)
+
+    return records, check
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_a_random_graph_gives_what_the_model_does(job, seed):
+    random = Random(seed)
+    records, check = draw_job(job, random)
 
     def options():
         memory = random.choice(["1 KiB", "100 KiB", "1 GiB"])
@@ -83,8 +97,21 @@ def test_a_random_graph_gives_what_the_model_does(job, seed):
         running.kill()
     job.append("in.jsonl", *records[written:])
     job.run(*options(), p=random.choice([1, 2, 3, 8]))
-    for name, stream in list(streams.items())[1:]:
-        expected = by_key(item[:2] for item in stream if not isinstance(item, int))
-        assert by_key((it["k"], it["n"]) for it in job.records(name)) == expected, name
-    for name, keys in errors.items():
-        assert len(job.records(f"{name}-errors")) == len(keys)
+    check()
+
+
+@pytest.mark.parametrize("seed", range(SEEDS // 2))
+def test_a_random_graph_on_a_cluster(job, new_cluster, seed):
+    random, cluster = Random(f"cluster {seed}"), new_cluster(3)
+    records, check = draw_job(job, random)
+    half, source = len(records) // 2, job.nodes["in"][1]
+    job.append("in.jsonl", *records[:half])
+    source["follow"] = True
+    cluster.put(parallelism=random.choice([2, 3, 4, 8]))
+    cluster.output(half * 0.7)
+    cluster.kill_job()
+    job.append("in.jsonl", *records[half:])
+    source["follow"] = False
+    cluster.put(parallelism=random.choice([2, 3, 5, 7]))
+    cluster.until("finished")
+    check()

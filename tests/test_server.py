@@ -130,7 +130,7 @@ def test_pause_resume_rescale_stop_and_delete(server):
     assert "has stopped" in server.send(events(("a", 4)), status=409)
     server.call("DELETE", "/v1/jobs/j")
     assert "there is no job `j`" in server.get(status=404)
-    assert list((server.data / "jobs").iterdir()) == []
+    assert server.states() == []
     assert "holds output that was committed" in server.put(status=422)
     assert server.call("GET", "/v1/jobs") == []
 

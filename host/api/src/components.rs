@@ -57,7 +57,7 @@ async fn upload(server: Shared, Path(name): Path<String>, body: Body) -> Answer<
     responses((status = OK, description = "With its functions and their types", body = Component)),
 )]
 async fn describe(server: Shared, Path(name): Path<String>) -> Answer<Json<Component>> {
-    Ok(Json(server.components.find(&name).await?.0))
+    Ok(Json(server.components.find(&name).await?))
 }
 
 /// Gives the bytes that were uploaded.
@@ -66,7 +66,7 @@ async fn describe(server: Shared, Path(name): Path<String>) -> Answer<Json<Compo
     responses((status = OK, description = "The component", body = Wasm, content_type = "application/wasm")),
 )]
 async fn download(server: Shared, Path(name): Path<String>) -> Answer<impl IntoResponse> {
-    let file = tokio::fs::File::open(server.components.find(&name).await?.1).await;
+    let file = tokio::fs::File::open(server.components.file(&name).await?).await;
     let file = file.map_err(|error| Kind::NotFound.because(format!("cannot read `{name}`: {error}")))?;
     Ok(([(CONTENT_TYPE, "application/wasm")], Body::from_stream(ReaderStream::new(file))))
 }

@@ -5,6 +5,7 @@ mod body;
 mod components;
 mod console;
 mod data;
+mod forward;
 mod jobs;
 mod listen;
 mod metrics;

@@ -8,10 +8,13 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
-use hyper_util::rt::TokioTimer;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use hyper_util::server::conn::auto::Builder;
+use hyper_util::service::TowerToHyperService;
 use penstock_server::Server;
 
-use crate::routes::router;
+use crate::forward::io;
+use crate::routes::{mesh_router, router};
 
 const HEADER_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -27,6 +30,11 @@ impl Tls {
 
 /// Returns only if it fails.
 pub async fn listen(listener: TcpListener, tls: Option<Tls>, server: Arc<Server>) -> Result<()> {
+    let forwarded = TowerToHyperService::new(mesh_router(server.clone()));
+    tokio::spawn(server.clone().serve_mesh(move |socket| {
+        let service = forwarded.clone();
+        tokio::spawn(async move { Builder::new(TokioExecutor::new()).serve_connection(io(socket)?, service).await });
+    }));
     listener.set_nonblocking(true)?;
     let (mut http, service) = (axum_server::from_tcp(listener)?, router(server).into_make_service());
     http.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(HEADER_PATIENCE);

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use axum::{Json, Router, middleware};
-use penstock_protocol::views::Problem;
+use penstock_protocol::views::{Node, Problem};
 use penstock_server::Server;
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::problem::{PROBLEM, as_problem};
+use crate::forward::{Forwarder, forward};
+use crate::problem::{Answer, PROBLEM, as_problem};
 use crate::{auth, components, console, data, jobs, metrics, operators, tokens};
 
 pub type Routes = OpenApiRouter<Arc<Server>>;
@@ -44,17 +45,34 @@ fn complete(mut description: Value) -> Value {
     description
 }
 
+/// Lists the nodes of a cluster. A lone server has none.
+#[utoipa::path(get, path = "/v1/nodes", responses((status = OK, description = "By address", body = [Node])))]
+async fn nodes(server: Shared) -> Answer<Json<Vec<Node>>> {
+    Ok(Json(server.nodes().await?))
+}
+
+/// For clients.
 pub fn router(server: Arc<Server>) -> Router {
+    let guard = middleware::from_fn_with_state(server.clone(), auth::guard);
+    calls(server, false).layer(guard).merge(console::routes()).layer(middleware::map_response(as_problem))
+}
+
+/// For other nodes, which have checked the token.
+pub fn mesh_router(server: Arc<Server>) -> Router {
+    calls(server, true)
+}
+
+fn calls(server: Arc<Server>, are_forwarded: bool) -> Router {
     let parts = [components::routes(), jobs::routes(), operators::routes(), data::routes(), tokens::routes()];
-    let own =
-        OpenApiRouter::with_openapi(Description::openapi()).routes(routes!(health)).routes(routes!(metrics::metrics));
+    let own = OpenApiRouter::with_openapi(Description::openapi())
+        .routes(routes!(health))
+        .routes(routes!(metrics::metrics))
+        .routes(routes!(nodes));
     let (router, description) = parts.into_iter().fold(own, Routes::merge).split_for_parts();
     let description = complete(json!(description)).to_string();
     router
         .route("/openapi.json", get(async move || ([(CONTENT_TYPE, "application/json")], description)))
         .fallback(async || axum::http::StatusCode::NOT_FOUND)
-        .layer(middleware::from_fn_with_state(server.clone(), auth::guard))
+        .layer(middleware::from_fn_with_state(Forwarder::new(server.clone(), are_forwarded), forward))
         .with_state(server)
-        .merge(console::routes())
-        .layer(middleware::map_response(as_problem))
 }

@@ -1,10 +1,11 @@
 //! Keeps a second process away from a job's state.
 //!
 //! In a folder the system's lock is enough. On S3 a lease only warns a newcomer off; what makes two writers impossible is
-//! that each manifest replaces a known version of the last.
+//! that each manifest replaces a known version of the last. A cluster waits for neither: its catalog has said who is next.
 
 use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use object_store::PutMode;
+use penstock_core::tenure::Tenure;
 
 use crate::Place;
 
@@ -31,6 +33,17 @@ pub fn in_use(place: &Place) -> Error {
     anyhow!("another process is using the state in {place}")
 }
 
+/// Shuts earlier holders out of a folder. None on S3.
+pub fn take_desk(place: &Place, tenure: &Tenure) -> Result<Option<PathBuf>> {
+    let desk = place.folder().map(|folder| tenure.take_desk(&folder.join("holders")).inspect(|_| sync_parents(folder)));
+    desk.transpose().with_context(|| format!("cannot keep state in {place}"))
+}
+
+/// The folder may be new, and must outlast a loss of power as its checkpoints do.
+fn sync_parents(folder: &Path) {
+    folder.ancestors().skip(1).take(2).for_each(|parent| _ = File::open(parent).and_then(|it| it.sync_all()));
+}
+
 impl Lock {
     pub fn take(place: &Place) -> Result<Lock> {
         let Some(folder) = place.folder() else { return Lock::lease(place.clone()) };
@@ -43,8 +56,7 @@ impl Lock {
             Err(TryLockError::WouldBlock) => return Err(in_use(place)),
             locked => locked.with_context(failed)?,
         }
-        // The folder may be new, and must outlast a loss of power as its checkpoints do.
-        folder.ancestors().skip(1).take(2).for_each(|parent| _ = File::open(parent).and_then(|it| it.sync_all()));
+        sync_parents(folder);
         Ok(Lock { file: Some(file), renewal: None })
     }
 

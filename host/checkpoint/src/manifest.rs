@@ -32,6 +32,9 @@ pub struct Manifest {
     pub is_finished: bool,
     /// Of the attempt that wrote it, or of the savepoint that it is.
     pub writer: String,
+    /// That of the writer's tenure, in a cluster.
+    #[serde(default)]
+    pub epoch: u64,
     /// The `writer` of the savepoint that the job started from.
     pub origin: Option<String>,
     /// Whether it is still that savepoint, with no checkpoint of its own.
@@ -138,6 +141,7 @@ impl Manifest {
             time: now(),
             is_finished: false,
             writer: String::new(),
+            epoch: 0,
             origin: None,
             is_origin: false,
             key_groups: KEY_GROUPS,

@@ -123,6 +123,15 @@ impl Place {
         })
     }
 
+    pub fn read(&self, name: &str) -> Result<Option<Bytes>> {
+        Ok(self.get(name)?.map(|(bytes, _)| bytes))
+    }
+
+    /// Leaves an object that is there already.
+    pub fn create(&self, name: &str, bytes: Vec<u8>) -> Result<()> {
+        self.put(name, bytes, PutMode::Create).map(drop)
+    }
+
     pub(crate) fn get_range(&self, name: &str, range: Range<u64>) -> Result<Bytes> {
         self.wait(name, self.store.get_range(&self.path(name), range))
     }

@@ -21,7 +21,7 @@ pub fn take_savepoint(state: &Place, name: &str) -> Result<u64> {
         latest.copy_to(&place)
     })?;
     copy.manifest.writer = unique_name();
-    ensure!(place.put(MANIFEST, copy.encode()?, PutMode::Create)?.is_some(), taken());
+    ensure!(place.put(MANIFEST, copy.list_runs().encode()?, PutMode::Create)?.is_some(), taken());
     Ok(copy.manifest.number)
 }
 

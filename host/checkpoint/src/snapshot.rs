@@ -67,8 +67,8 @@ impl Snapshot {
         Ok(Snapshot { manifest: self.manifest.clone(), runs: vec![Arc::new(writer.finish()?)] })
     }
 
-    pub fn encode(&mut self) -> Result<Vec<u8>> {
+    pub fn list_runs(&mut self) -> &mut Manifest {
         self.manifest.runs = self.runs.iter().map(|run| run.info.clone()).collect();
-        self.manifest.encode()
+        &mut self.manifest
     }
 }

@@ -1,24 +1,28 @@
 //! A running job's hold on its checkpoints.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::{self, JoinHandle};
 
-use anyhow::{Result, anyhow, bail, ensure};
-use object_store::{PutMode, UpdateVersion};
+use anyhow::{Result, anyhow, ensure};
 use parking_lot::{Mutex, RwLock};
 use penstock_core::plan::Plan;
-use penstock_core::recovery::{Changes, Checkpoints, Committed, EachCell, Misfit, Node, Obstacle, Passing, Shelf};
+use penstock_core::recovery::{
+    Changes, Checkpoints, Committed, EachCell, Misfit, Node, Obstacle, Passing, Shelf, Stored,
+};
 use penstock_core::schema::Schema;
+use penstock_core::tenure::Tenure;
 use penstock_core::time::now;
 
 use crate::compaction::{self, MOST_RUNS};
 use crate::fit::Fit;
-use crate::lock::{Lock, in_use};
-use crate::manifest::{MANIFEST, Manifest, Space, damaged, is_manifest, space, unique_name};
+use crate::hold::Hold;
+use crate::lock::Lock;
+use crate::manifest::{MANIFEST, Manifest, Space, damaged, is_manifest};
 use crate::merge::sort_journals;
+use crate::restore::Names;
 use crate::run::{RUNS, Run, RunWriter, list_runs};
 use crate::snapshot::Snapshot;
 use crate::{Place, fit};
@@ -31,11 +35,14 @@ pub struct Resume {
     pub savepoint: Option<Place>,
     /// The nodes, and the states as `NODE.STATE`, that may be dropped if they no longer fit.
     pub may_drop: Vec<String>,
+    pub tenure: Option<Tenure>,
 }
 
 pub struct Store {
     shared: Arc<Shared>,
-    names: HashMap<Node, String>,
+    names: Names,
+    writer: String,
+    tenure: Option<Tenure>,
     may_drop: Vec<String>,
     compaction: Mutex<Option<JoinHandle<Result<()>>>>,
     /// The runs whose values the next swap has been checked against.
@@ -48,60 +55,20 @@ pub struct Store {
 /// With the thread that compacts.
 struct Shared {
     place: Place,
-    writer: String,
-    latest: Mutex<(Snapshot, Option<UpdateVersion>)>,
+    latest: Mutex<(Snapshot, Hold)>,
     /// Held to read a snapshot whose runs must stay.
     readers: RwLock<()>,
-    is_taken: AtomicBool,
     is_closing: AtomicBool,
 }
 
 impl Shared {
-    fn put(&self, bytes: Vec<u8>, version: &mut Option<UpdateVersion>) -> Result<()> {
-        let mode = match version.clone() {
-            _ if self.place.folder().is_some() => PutMode::Overwrite,
-            Some(version) => PutMode::Update(version),
-            None => PutMode::Create,
-        };
-        if let Some(written) = self.place.put(MANIFEST, bytes, mode)? {
-            *version = Some(written);
-            self.is_taken.store(true, Relaxed);
-            return Ok(());
-        }
-        // A request that was sent again may have met its own first try.
-        match self.place.get(MANIFEST)?.map(|(bytes, _)| Manifest::decode(&bytes, &self.place)).transpose()? {
-            Some(found) if found.writer == self.writer => {
-                bail!(Passing(format!("an answer from {} was lost", self.place)))
-            }
-            _ if self.is_taken.load(Relaxed) => Err(in_use(&self.place)),
-            // The last write of a process that died may arrive late.
-            _ => bail!(Passing(format!("{} changed while it was being opened", self.place))),
-        }
-    }
-
     /// Makes a change to the checkpoint durable.
     fn update(&self, change: impl FnOnce(&mut Snapshot)) -> Result<()> {
-        let (latest, version) = &mut *self.latest.lock();
+        let (latest, hold) = &mut *self.latest.lock();
         let mut next = latest.clone();
         change(&mut next);
-        next.manifest.writer.clone_from(&self.writer);
-        self.put(next.encode()?, version)?;
+        hold.put(next.list_runs())?;
         *latest = next;
-        Ok(())
-    }
-
-    /// Writes the manifest as it is but for its writer, so that whoever had it before can commit nothing more.
-    fn take_over(&self, mut manifest: Manifest) -> Result<()> {
-        let version = &mut self.latest.lock().1;
-        let stale = version.clone().map_or(PutMode::Create, PutMode::Update);
-        manifest.writer.clone_from(&self.writer);
-        self.put(manifest.encode()?, version)?;
-        let is_fenced = self.place.folder().is_some() || self.place.put(MANIFEST, manifest.encode()?, stale)?.is_none();
-        ensure!(
-            is_fenced,
-            "{} does not honour conditional writes, which keep two processes from one state",
-            self.place
-        );
         Ok(())
     }
 
@@ -130,9 +97,9 @@ impl Resume {
 
 impl Store {
     /// Fails with a `Misfit` if the plan would orphan or misread stored state.
-    pub fn open(Resume { place, savepoint, may_drop }: &Resume, plan: &Plan) -> Result<Store> {
-        let lock = Lock::take(place)?;
-        let (found, version) = place.get(MANIFEST)?.unzip();
+    pub fn open(Resume { place, savepoint, may_drop, tenure }: &Resume, plan: &Plan) -> Result<Store> {
+        let lock = if tenure.is_some() { Lock::default() } else { Lock::take(place)? };
+        let (mut hold, found) = Hold::open(place, tenure.as_ref())?;
         let is_foreign = found.as_ref().is_some_and(|bytes| !is_manifest(bytes));
         ensure!(!is_foreign, "{place}/{MANIFEST} is not a checkpoint; move it, or choose another `--state-dir`");
         let stored = match found.map(|bytes| Manifest::decode(&bytes, place)) {
@@ -141,16 +108,7 @@ impl Store {
         };
         // A savepoint is how one gets past a damaged checkpoint.
         let stored = if savepoint.is_some() { stored.ok() } else { Some(stored?) };
-        let latest = Mutex::new((Snapshot { manifest: Manifest::empty(), runs: Vec::new() }, version));
-        let shared = Arc::new(Shared {
-            place: place.clone(),
-            writer: unique_name(),
-            latest,
-            readers: RwLock::new(()),
-            is_taken: false.into(),
-            is_closing: false.into(),
-        });
-        stored.clone().map_or(Ok(()), |stored| shared.take_over(stored))?;
+        stored.clone().map_or(Ok(()), |stored| hold.take_over(stored))?;
 
         let is_begun =
             |saved: &Snapshot| stored.as_ref().is_some_and(|it| it.origin.as_ref() == Some(&saved.manifest.writer));
@@ -177,11 +135,19 @@ impl Store {
                 (snapshot, start)
             }
         };
-        shared.latest.lock().0 = fit::to_plan(&snapshot, plan, may_drop)?.settle(&snapshot, plan, place)?;
-        let names = plan.nodes().map(|node| (node, plan.name_of(node).to_owned())).collect();
+        let (fitted, writer) =
+            (fit::to_plan(&snapshot, plan, may_drop)?.settle(&snapshot, plan, place)?, hold.writer().to_owned());
+        let latest = Mutex::new((fitted, hold));
         Ok(Store {
-            shared,
-            names,
+            shared: Arc::new(Shared {
+                place: place.clone(),
+                latest,
+                readers: RwLock::new(()),
+                is_closing: false.into(),
+            }),
+            names: Names::of(plan),
+            writer,
+            tenure: tenure.clone(),
             may_drop: may_drop.clone(),
             compaction: Mutex::new(None),
             verified: Mutex::default(),
@@ -192,10 +158,6 @@ impl Store {
 
     fn snapshot(&self) -> Snapshot {
         self.shared.latest.lock().0.clone()
-    }
-
-    fn space_of(&self, snapshot: &Snapshot, node: Node, shelf: Shelf) -> Space {
-        space(snapshot.manifest.nodes[&self.names[&node]].id, shelf)
     }
 
     /// Tries what has been written since a swap was checked. Neither version could start from a checkpoint that had the
@@ -223,22 +185,28 @@ impl Store {
     }
 }
 
-impl Checkpoints for Store {
+impl Stored for Store {
     fn schema(&self, operator: usize) -> Schema {
-        let manifest = &self.shared.latest.lock().0.manifest;
-        manifest.nodes[&self.names[&Node::Operator(operator)]]
-            .operator()
-            .map(|it| it.schema.clone())
-            .unwrap_or_default()
+        self.names.schema(&self.shared.latest.lock().0.manifest, operator)
     }
 
     fn scan(&self, node: Node, shelf: Shelf, hashes: RangeInclusive<u32>, each: EachCell<'_>) -> Result<()> {
         let (_reading, snapshot) = (self.shared.readers.read_recursive(), self.snapshot());
-        snapshot.scan(self.space_of(&snapshot, node, shelf), hashes, each)
+        snapshot.scan(self.names.space(&snapshot.manifest, node, shelf), hashes, each)
+    }
+}
+
+impl Checkpoints for Store {
+    fn writer(&self) -> &str {
+        &self.writer
+    }
+
+    fn tenure(&self) -> Option<&Tenure> {
+        self.tenure.as_ref()
     }
 
     fn discard(&self, node: Node, misfit: &Misfit) -> Result<()> {
-        let (name, manifest) = (&self.names[&node], &mut self.shared.latest.lock().0.manifest);
+        let (name, manifest) = (self.names.get(node), &mut self.shared.latest.lock().0.manifest);
         let advice = if matches!(node, Node::Source(_)) {
             "read all of its input again, into the state that there is"
         } else {
@@ -281,7 +249,7 @@ impl Checkpoints for Store {
         self.lock.check(&self.shared.place)?;
         let (snapshot, mut by_space) = (self.snapshot(), BTreeMap::<Space, Vec<&[u8]>>::new());
         for Changes { node, shelf, journal } in &changes {
-            by_space.entry(self.space_of(&snapshot, *node, *shelf)).or_default().push(journal);
+            by_space.entry(self.names.space(&snapshot.manifest, *node, *shelf)).or_default().push(journal);
         }
         let mut writer = RunWriter::new(&self.shared.place);
         for (space, journals) in by_space {

@@ -157,7 +157,7 @@ impl Dev<'_> {
 
     fn resume(&self) -> Result<Resume> {
         let place = Place::new(&self.state.path().to_string_lossy(), self.host.runtime())?;
-        Ok(Resume { place, savepoint: None, may_drop: Vec::new() })
+        Ok(Resume { place, savepoint: None, may_drop: Vec::new(), tenure: None })
     }
 
     fn start(&mut self, plan: Plan, definition: Definition) -> Result<()> {

@@ -82,7 +82,7 @@ impl RunArgs {
             true => Place::new(savepoint, host.runtime()),
             false => place.savepoint(savepoint),
         });
-        Ok(Some(Resume { savepoint: savepoint.transpose()?, place, may_drop: self.drop_state.clone() }))
+        Ok(Some(Resume { savepoint: savepoint.transpose()?, place, may_drop: self.drop_state.clone(), tenure: None }))
     }
 
     pub fn run(&self, host: &Host) -> Result<()> {

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
-use std::net::TcpListener;
+use std::net::{TcpListener, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 use std::{env, fs};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use clap::Args;
 use penstock_api::Tls;
@@ -15,7 +15,7 @@ use penstock_checkpoint::Place;
 use penstock_core::secrets::Secrets;
 use penstock_demo::Demo;
 use penstock_process::machine_memory;
-use penstock_server::{Server, Settings};
+use penstock_server::{ClusterSettings, Server, Settings};
 use tempfile::TempDir;
 use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
@@ -57,6 +57,39 @@ pub struct ServeArgs {
     /// The time that a component may take to compile
     #[arg(long, value_name = "TIME", default_value = "2m", value_parser = humantime::parse_duration)]
     compile_time: Duration,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+struct ClusterArgs {
+    /// Be a node of the cluster whose catalog is in this PostgreSQL database
+    #[arg(long, value_name = "URL", env = "PENSTOCK_CATALOG", hide_env_values = true, requires_all = ["mesh", "state_dir"], conflicts_with = "demo")]
+    catalog: Option<String>,
+    /// The address to listen on for other nodes
+    #[arg(long, value_name = "HOST:PORT", requires = "catalog")]
+    mesh: Option<String>,
+    /// The address at which they reach it [default: that of --mesh]
+    #[arg(long, value_name = "HOST:PORT", requires = "mesh")]
+    advertise: Option<String>,
+    /// For how long a node may be silent before the others go on without it
+    #[arg(long, value_name = "TIME", default_value = "3s", value_parser = humantime::parse_duration)]
+    lease: Duration,
+}
+
+impl ClusterArgs {
+    fn settings(&self) -> Result<Option<ClusterSettings>> {
+        let Some((catalog, mesh)) = self.catalog.clone().zip(self.mesh.as_ref()) else { return Ok(None) };
+        ensure!((1..=600).contains(&self.lease.as_secs()), "`--lease` must be from 1s to 10m");
+        let mesh = TcpListener::bind(mesh).with_context(|| format!("cannot listen on {mesh} (`--mesh`)"))?;
+        let bound = mesh.local_addr()?;
+        let is_found = self.advertise.is_some() || !bound.ip().is_unspecified();
+        ensure!(is_found, "other nodes cannot reach {bound}; pass `--advertise HOST:PORT`");
+        let address = self.advertise.clone().unwrap_or_else(|| bound.to_string());
+        address.to_socket_addrs().with_context(|| format!("cannot use `--advertise {address}`"))?;
+        Ok(Some(ClusterSettings { catalog, mesh, address, lease: self.lease }))
+    }
 }
 
 impl ServeArgs {
@@ -110,7 +143,10 @@ impl ServeArgs {
         };
         let listener = TcpListener::bind(&self.listen).with_context(|| format!("cannot listen on {}", self.listen))?;
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        let (address, server) = (listener.local_addr()?, Server::open(settings).await?);
+        let cluster = self.cluster.settings().map_err(wrong_call)?;
+        let node = cluster.as_ref().map(|cluster| cluster.address.clone());
+        let (address, server) = (listener.local_addr()?, Server::open(settings, cluster).await?);
+        node.inspect(|node| say(format!("info: this is the node {node}")));
         if let Some(file) = &server.tokens.file {
             server.note_port(address.port())?;
             // Without the note, a client needs PENSTOCK_TOKEN, and says so.

@@ -6,7 +6,7 @@ use indicatif::HumanCount;
 use penstock_core::metrics::{Count, OperatorMetrics, SourceMetrics};
 use penstock_core::plan::OperatorNode;
 use penstock_core::text::printable;
-use penstock_dataflow::{Ending, Job};
+use penstock_dataflow::{Ending, Job, hot_key};
 
 fn counted(count: &Count, what: &str) -> String {
     format!("{} {what}", HumanCount(count.get()))
@@ -40,8 +40,8 @@ fn operator(node: &OperatorNode, metrics: &OperatorMetrics) -> String {
     parts.join(", ")
 }
 
-fn hottest(metrics: &OperatorMetrics) -> Option<(String, f64)> {
-    metrics.subtasks.iter().filter_map(|subtask| subtask.hot_key.lock().clone()).max_by(|a, b| a.1.total_cmp(&b.1))
+fn hottest(node: &OperatorNode, metrics: &OperatorMetrics) -> Option<(String, f64)> {
+    (0..metrics.subtasks.len()).filter_map(|subtask| hot_key(node, metrics, subtask)).max_by(|a, b| a.1.total_cmp(&b.1))
 }
 
 pub fn of(job: &Job, ending: Ending, took: Duration) -> String {
@@ -76,7 +76,7 @@ pub fn of(job: &Job, ending: Ending, took: Duration) -> String {
             node.name
         ));
     }
-    for (node, (key, share)) in operators().filter_map(|(node, it)| Some((node, hottest(it)?))) {
+    for (node, (key, share)) in operators().filter_map(|(node, it)| Some((node, hottest(node, it)?))) {
         let share = share * 100.0;
         lines.push(format!(
             "warn: {}: the key {key} has about {share:.0}% of the records, too many to balance",

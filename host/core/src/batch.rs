@@ -122,7 +122,6 @@ impl Origin {
 }
 
 /// The bytes of some records: a source's own until a function replaces them, and rows after that.
-#[derive(Serialize, Deserialize)]
 pub struct Payload {
     pub origin: Arc<Origin>,
     pub encoding: Arc<Encoding>,

@@ -30,6 +30,10 @@ impl Budget {
         self.used.load(Relaxed) < self.limit
     }
 
+    pub fn used(&self) -> usize {
+        self.used.load(Relaxed)
+    }
+
     pub fn is_unused(&self) -> bool {
         self.used.load(Relaxed) == 0
     }

@@ -162,7 +162,7 @@ pub struct TimerChange {
 /// A panic, a limit or a breach of the contract, in any event of a call. The instance is spent.
 pub struct Trap(pub String);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum Level {
     Debug,
     Info,

@@ -1,6 +1,6 @@
 //! From a key to the subtask that owns it.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 const GROUP_BITS: u32 = 12;
 pub const KEY_GROUPS: usize = 1 << GROUP_BITS;
@@ -29,6 +29,11 @@ pub fn key_group(hash: u32) -> usize {
 pub fn hashes_of(groups: RangeInclusive<usize>) -> RangeInclusive<u32> {
     let first = |group: &usize| (*group as u32) << (u32::BITS - GROUP_BITS);
     first(groups.start())..=first(groups.end()) | WITHIN_GROUP
+}
+
+/// The subtasks that one of a job's processes runs. The first also reads and writes, so it never has more than another.
+pub fn share_of(subtasks: usize, processes: usize, process: usize) -> Range<usize> {
+    process * subtasks / processes..(process + 1) * subtasks / processes
 }
 
 /// Which subtask owns each key group.

@@ -24,6 +24,10 @@ impl Count {
     pub fn get(&self) -> u64 {
         self.0.load(Relaxed)
     }
+
+    pub(crate) fn take(&self) -> u64 {
+        self.0.swap(0, Relaxed)
+    }
 }
 
 /// With when the work that is being measured began.
@@ -42,6 +46,10 @@ impl Time {
         let (result, (total, began)) = (work(), &mut *self.0.lock());
         *total += began.take().map_or(Duration::ZERO, |began| began.elapsed());
         result
+    }
+
+    pub(crate) fn take(&self) -> Duration {
+        std::mem::take(&mut self.0.lock().0)
     }
 
     pub fn seconds(&self) -> f64 {
@@ -64,6 +72,10 @@ impl Gauge {
         self.0.store(value, Relaxed);
     }
 
+    pub(crate) fn take(&self) -> Option<i64> {
+        Some(self.0.swap(i64::MIN, Relaxed)).filter(|value| *value != i64::MIN)
+    }
+
     pub fn get(&self) -> Option<i64> {
         Some(self.0.load(Relaxed)).filter(|value| *value != i64::MIN)
     }
@@ -76,6 +88,10 @@ pub struct Named(Mutex<BTreeMap<String, Arc<Count>>>);
 impl Named {
     pub fn of(&self, name: &str) -> Arc<Count> {
         self.0.lock().entry(name.to_owned()).or_default().clone()
+    }
+
+    pub(crate) fn take(&self) -> BTreeMap<String, u64> {
+        self.0.lock().iter().map(|(name, count)| (name.clone(), count.take())).filter(|it| it.1 > 0).collect()
     }
 
     pub fn all(&self) -> BTreeMap<String, u64> {
@@ -136,8 +152,6 @@ pub struct SubtaskMetrics {
     pub state_bytes: Gauge,
     pub pending_lookups: Gauge,
     pub traffic: Mutex<Traffic>,
-    /// A key that is more than one subtask's fair share by itself: as JSON, and with its share of the records.
-    pub hot_key: Mutex<Option<(String, f64)>>,
 }
 
 #[derive(Default)]

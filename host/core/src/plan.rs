@@ -17,6 +17,8 @@ pub struct Plan {
     pub revision: u64,
     /// Its checkpoints will be thrown away, so a later run may replace the files that it writes.
     pub is_trial: bool,
+    /// What lets another process make the same plan, if the job has others.
+    pub recipe: Vec<u8>,
     pub parallelism: usize,
     pub checkpoint_every: Option<Duration>,
     /// In bytes, if the job file sets it.

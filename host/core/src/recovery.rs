@@ -5,13 +5,15 @@ use std::io;
 use std::ops::RangeInclusive;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use crate::cells::Cell;
 use crate::plan::Plan;
 use crate::schema::Schema;
+use crate::tenure::Tenure;
 
 /// Indexes are into the plan.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Node {
     Source(usize),
     Operator(usize),
@@ -19,7 +21,7 @@ pub enum Node {
 }
 
 /// Each node has three sets of cells. Their numbers are part of the checkpoint format.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Shelf {
     /// An operator's keyed state, or what a source remembers of its input.
     Keyed = 0,
@@ -34,20 +36,29 @@ pub const PENDING: &str = "pending";
 /// The note that holds `KeyGroupTable::note`.
 pub const OWNERS: &str = "owners";
 
+#[derive(Serialize, Deserialize)]
 pub struct Changes {
     pub node: Node,
     pub shelf: Shelf,
     /// In the order written. Two journals of one checkpoint never name the same cell.
+    #[serde(with = "serde_bytes")]
     pub journal: Vec<u8>,
 }
 
 pub type EachCell<'a> = &'a mut dyn FnMut(Cell<'_>) -> Result<()>;
 
-/// One attempt's hold on a job's checkpoints. It starts from the last one, already made to fit the plan.
-pub trait Checkpoints: Send + Sync {
+/// A checkpoint that fits the plan.
+pub trait Stored: Send + Sync {
     fn schema(&self, operator: usize) -> Schema;
-    /// Gives the latest checkpoint's cells within a range of hashes, in order.
+    /// Gives the cells within a range of hashes, in order.
     fn scan(&self, node: Node, shelf: Shelf, hashes: RangeInclusive<u32>, each: EachCell<'_>) -> Result<()>;
+}
+
+/// One attempt's hold on a job's checkpoints. What it has stored is the latest.
+pub trait Checkpoints: Stored {
+    /// Tells its checkpoints from those of any other attempt.
+    fn writer(&self) -> &str;
+    fn tenure(&self) -> Option<&Tenure>;
     /// Forgets a source or sink that no longer fits what is stored, if the user has allowed that.
     fn discard(&self, node: Node, misfit: &Misfit) -> Result<()>;
     /// Whether it starts from a savepoint, and has yet to commit anything of its own.

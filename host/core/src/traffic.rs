@@ -1,6 +1,7 @@
 //! Which keys and key groups a subtask's recent records have had, from a sample.
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::keys::key_group;
 
@@ -11,7 +12,7 @@ const HALF_LIFE_MS: i64 = 10_000;
 const FORGOTTEN: f64 = 0.001;
 
 /// Each number is an estimate of records, in which older ones count for less.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Traffic {
     pub total: f64,
     pub groups: HashMap<usize, f64>,
@@ -20,6 +21,8 @@ pub struct Traffic {
     /// How many records the numbers rest on.
     pub samples: u64,
     period: i64,
+    /// `samples` at the last `news`.
+    told: u64,
 }
 
 impl Traffic {
@@ -38,6 +41,10 @@ impl Traffic {
     pub fn as_of(&mut self, now: i64) -> Traffic {
         self.age(now);
         self.clone()
+    }
+
+    pub(crate) fn news(&mut self) -> Option<Traffic> {
+        (std::mem::replace(&mut self.told, self.samples) != self.samples).then(|| self.clone())
     }
 
     /// `record` gives the hash and key of one of `count`.

@@ -1,13 +1,11 @@
 //! One attempt at a job: opens its sources and sinks where the checkpoint left them, starts its threads, and waits.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::thread;
+use std::thread::{self, Scope};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use crossbeam_channel::{Receiver, Sender, unbounded};
-use parking_lot::Mutex;
 use penstock_core::connector::{Sink, SinkStart, SourceStart};
 use penstock_core::function::Level;
 use penstock_core::plan::Producer;
@@ -15,23 +13,27 @@ use penstock_core::recovery::{Checkpoints, Misfit, Node, Shelf};
 use penstock_formats::header_line;
 use penstock_operators::JobContext;
 
+use crate::Ending;
 use crate::clock::Clock;
 use crate::command::Command;
 use crate::committer::{Commit, Committer};
 use crate::control::Control;
+use crate::crew::Seating;
 use crate::cuts::Cuts;
+use crate::network::start_workers;
 use crate::notes::{BACKLOG, ENDED, Notes, STAGED, settings};
-use crate::reader::{self, Reader};
+use crate::reader::Reader;
+use crate::remote::Followers;
 use crate::stage::{Seat, Start};
-use crate::topology::{self, StagePlan};
 use crate::writer::{Delivery, Writer};
-use crate::{Ending, worker};
 
 pub struct Attempt {
     job: Arc<JobContext>,
     control: Arc<Control>,
     checkpoints: Option<Arc<dyn Checkpoints>>,
     commit_every: Option<Duration>,
+    followers: Arc<Followers>,
+    seating: Seating,
     notes: Notes,
 }
 
@@ -41,8 +43,10 @@ impl Attempt {
         control: Arc<Control>,
         checkpoints: Option<Arc<dyn Checkpoints>>,
         commit_every: Option<Duration>,
+        followers: Arc<Followers>,
     ) -> Attempt {
-        Attempt { job, control, checkpoints, commit_every, notes: Notes::default() }
+        let seating = followers.seating;
+        Attempt { job, control, checkpoints, commit_every, followers, seating, notes: Notes::default() }
     }
 
     /// `begun` is called once nothing is left that could refuse the start.
@@ -56,7 +60,9 @@ impl Attempt {
         let sinks = (0..job.plan.sinks.len()).map(|it| self.open(Node::Sink(it), |this| this.open_sink(it)));
         let mut sinks = sinks.collect::<Result<Vec<_>>>()?;
         let (control, checkpoints) = (&*self.control, self.checkpoints.as_deref());
+        self.followers.await_plans()?;
         checkpoints.map_or(Ok(()), Checkpoints::begin)?;
+        checkpoints.inspect(|checkpoints| self.followers.start(checkpoints.writer()));
         begun();
         let ending = thread::scope(|scope| {
             let mut writers = Vec::new();
@@ -72,7 +78,7 @@ impl Attempt {
             let (sender, commits) = unbounded();
             let thread = thread::Builder::new().name("commit".to_owned());
             thread.spawn_scoped(scope, move || control.guard("the committer", || committer.run(commits)))?;
-            self.work(readers, writers, sender, bell, commands)
+            self.work(scope, readers, writers, sender, (bell, commands))
         })?;
         control.take_failure().map_or(Ok(ending), Err)
     }
@@ -112,7 +118,7 @@ impl Attempt {
         let warn = Arc::new(move |message: &str| (job.log)(Level::Warn, &format!("source `{name}`: {message}")));
         let start = SourceStart { is_checkpointed: self.job.is_checkpointed, remembered, may_correct, warn };
         let opened = is_opened.then(|| (node.info.open)(start)).transpose()?.filter(|_| !has_ended);
-        Reader::start(&node.name, opened, plan.parallelism, self.control.bell.clone())
+        Reader::start(&node.name, opened, self.seating.appetite(), self.control.bell.clone())
     }
 
     fn open_sink(&self, sink: usize) -> Result<Box<dyn Sink>> {
@@ -123,46 +129,32 @@ impl Attempt {
             is_checkpointed: self.job.is_checkpointed,
             note: self.notes.get(Node::Sink(sink), STAGED).map(<[u8]>::to_vec),
             may_move: self.checkpoints.as_ref().is_some_and(|checkpoints| checkpoints.is_from_savepoint()),
+            tenure: self.checkpoints.as_ref().and_then(|checkpoints| checkpoints.tenure().cloned()),
         })
     }
 
     /// Runs the workers, with the clock on this thread.
-    fn work(
-        &self,
+    fn work<'scope>(
+        &'scope self,
+        scope: &'scope Scope<'scope, '_>,
         readers: Vec<Reader>,
         writers: Vec<Sender<Delivery>>,
         commits: Sender<Commit>,
-        bell: &Receiver<()>,
-        commands: Receiver<Command>,
+        (bell, commands): (&Receiver<()>, Receiver<Command>),
     ) -> Result<Ending> {
-        let Attempt { job, control, notes, .. } = self;
-        let (plan, stages): (_, Arc<[StagePlan]>) = (&job.plan, topology::stages(&job.plan).into());
-        let subtasks = (stages.len() - plan.sources.len()) * plan.parallelism;
-        let owners = (0..plan.operators.len()).map(|it| Arc::new(notes.owners(it, plan.parallelism))).collect();
-        let restored = reader::budget(plan.parallelism, control.bell.clone());
-        let start = |checkpoints| Arc::new(Start { checkpoints, notes: notes.clone(), credit: restored.charge(0) });
-        let start = self.checkpoints.clone().map(start);
-        let seat = Seat { job: job.clone(), control: control.clone(), stages, worker: 0, owners, start };
-        let cuts = Cuts::new(job, control, commits, self.commit_every, &seat.owners);
-
-        let (tick_senders, ticks): (Vec<_>, Vec<_>) = (0..plan.parallelism).map(|_| unbounded()).unzip();
-        let threads = Arc::new(Mutex::new(Vec::new()));
-        let guards = timely::execute(timely::Config::process(plan.parallelism), move |timely| {
-            let seat = Seat { worker: timely.index(), ..seat.clone() };
-            threads.lock().push(thread::current());
-            if catch_unwind(AssertUnwindSafe(|| worker::run(timely, &seat, &ticks[seat.worker], &writers))).is_err() {
-                seat.control.fail_before(0, anyhow!("a worker panicked, which is a fault in Penstock"));
-                seat.control.raise(&seat.control.aborted);
-                threads.lock().iter().for_each(thread::Thread::unpark);
-            }
-            timely.installed_dataflows().into_iter().for_each(|dataflow| timely.drop_dataflow(dataflow));
-        });
-        let guards = guards.map_err(|cause| anyhow!("cannot start the workers: {cause}"))?;
-        let workers = tick_senders.into_iter().zip(guards.guards().iter().map(|guard| guard.thread().clone()));
-        let ending =
-            Clock::new(job, control, readers, workers.collect(), cuts, restored).run(bell, &commands, subtasks);
+        let Attempt { job, control, notes, followers, .. } = self;
+        let start = self.checkpoints.clone().map(|checkpoints| Start { checkpoints, notes: notes.clone() });
+        let seat = Seat::new(job.clone(), control.clone(), start, self.seating);
+        let subtasks = (seat.stages.len() - job.plan.sources.len()) * job.plan.parallelism;
+        let cuts = Cuts::new(job, control, commits, self.commit_every, !notes.is_empty(), &seat.owners);
+        let own_writers = writers.clone();
+        let (mut listeners, workers) =
+            start_workers(seat.clone(), followers.crew.as_ref(), move |finished| finished.hand_to(&own_writers))?;
+        control.guard("the leader", || followers.attend(scope, &seat, writers).map(|more| listeners.extend(more)));
+        let ending = Clock::new(&seat, readers, listeners, cuts).run(bell, &commands, subtasks);
         drop(commands);
-        guards.join();
+        workers.join();
+        followers.abandon_if_aborted(control);
         Ok(ending)
     }
 }

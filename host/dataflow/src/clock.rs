@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
-use crossbeam_channel::{Receiver, Sender};
+use crossbeam_channel::Receiver;
 use parking_lot::Mutex;
 use penstock_core::batch::Origin;
 use penstock_core::connector::{Chunk, SourceEvent};
@@ -21,8 +20,10 @@ use crate::command::Command;
 use crate::control::Control;
 use crate::cuts::Cuts;
 use crate::gates::Gates;
+use crate::network::{Listener, announce, hang_up};
 use crate::reader::Reader;
-use crate::tick::{Task, Tick, Work};
+use crate::stage::Seat;
+use crate::tick::{Pace, Task, Tick, Work};
 
 /// What a tick costs beside its records, so that a budget also bounds the number of small ones.
 const TICK_BYTES: usize = 16 << 10;
@@ -38,11 +39,11 @@ pub struct Clock<'a> {
     job: &'a JobContext,
     control: &'a Control,
     readers: Vec<Reader>,
-    workers: Vec<(Sender<Arc<Tick>>, Thread)>,
+    listeners: Vec<Listener>,
     gates: Gates<'a>,
     cuts: Cuts<'a>,
     turns: Arc<Budget>,
-    restored: Arc<Budget>,
+    carried: Arc<Budget>,
     /// For what timers emit in ticks of their own.
     timer_budget: Arc<Budget>,
     /// The next to be carried out.
@@ -56,28 +57,21 @@ fn no_place(credit: Credit) -> Origin {
 }
 
 impl<'a> Clock<'a> {
-    /// `restored` is charged with the lookups that were pending at the checkpoint.
-    pub fn new(
-        job: &'a JobContext,
-        control: &'a Control,
-        readers: Vec<Reader>,
-        workers: Vec<(Sender<Arc<Tick>>, Thread)>,
-        cuts: Cuts<'a>,
-        restored: Arc<Budget>,
-    ) -> Clock<'a> {
+    pub fn new(seat: &'a Seat, readers: Vec<Reader>, listeners: Vec<Listener>, cuts: Cuts<'a>) -> Clock<'a> {
+        let (job, control) = (&*seat.job, &*seat.control);
         let [timer_budget, turns] =
-            [8 * TICK_BYTES, TURNS * workers.len().min(8)].map(|limit| Budget::new(limit, control.bell.clone()));
+            [8 * TICK_BYTES, TURNS * seat.seating.appetite()].map(|limit| Budget::new(limit, control.bell.clone()));
         let gates = Gates::new(job, control);
         Clock {
             job,
             control,
             readers,
-            workers,
+            listeners,
             gates,
             cuts,
             timer_budget,
             turns,
-            restored,
+            carried: seat.carried.clone(),
             command: None,
             next_tick: 0,
             now: 0,
@@ -109,7 +103,7 @@ impl<'a> Clock<'a> {
             }
             self.obey(commands);
             let may_go_on = !is_stopping && !self.cuts.is_behind() && self.turns.has_room();
-            let may_read = may_go_on && self.restored.has_room();
+            let may_read = may_go_on && self.carried.has_room();
             let heard = may_read && (0..self.readers.len()).filter(|source| self.poll(*source)).count() > 0;
             let timers_may_fire = may_go_on && self.timer_budget.has_room();
             if timers_may_fire && control.wake_at.load(SeqCst) <= self.now {
@@ -283,7 +277,7 @@ impl<'a> Clock<'a> {
         mark: Option<Mark>,
         partitions: Option<Arc<[bool]>>,
     ) {
-        let (backlog, count) = (&self.control.backlog, self.workers.len());
+        let (backlog, count) = (&self.control.backlog, self.job.plan.parallelism);
         let in_turn = (0..count).map(|offset| (self.next_tick as usize + offset) % count);
         let worker = in_turn.min_by_key(|worker| backlog[*worker].load(SeqCst)).unwrap_or(0);
         backlog[worker].fetch_add(1, SeqCst);
@@ -294,9 +288,7 @@ impl<'a> Clock<'a> {
             chunk: Mutex::new(chunk),
             marks: Vec::from_iter(mark),
             partitions,
-            budget,
-            memory,
-            sent,
+            _pace: Some(Pace { budget, memory, sent }),
         };
         self.send(origin, Task::Work(work));
     }
@@ -305,20 +297,12 @@ impl<'a> Clock<'a> {
         let (number, _turn) = (self.next_tick, self.turns.charge(1));
         let tick = Arc::new(Tick { number, now: self.now, origin: Arc::new(origin), task, _turn });
         self.next_tick += 1;
-        for (ticks, thread) in &self.workers {
-            // A worker that has gone has reported why.
-            _ = ticks.send(tick.clone());
-            thread.unpark();
-        }
+        announce(&self.listeners, &tick);
     }
 }
 
-/// Hanging up is how workers learn that no tick will follow.
 impl Drop for Clock<'_> {
     fn drop(&mut self) {
-        for (ticks, thread) in self.workers.drain(..) {
-            drop(ticks);
-            thread.unpark();
-        }
+        hang_up(std::mem::take(&mut self.listeners));
     }
 }

@@ -6,8 +6,9 @@ use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 use itertools::Itertools;
 use penstock_core::connector::{OnCommit, Staged};
-use penstock_core::recovery::{Changes, Checkpoints, Node};
+use penstock_core::recovery::{Changes, Checkpoints, Node, Shelf};
 use penstock_operators::JobContext;
+use serde::{Deserialize, Serialize};
 
 use crate::command::{Command, Turn};
 use crate::control::Control;
@@ -16,11 +17,26 @@ use crate::notes::{Notes, STAGED};
 const QUIET: Duration = Duration::from_secs(5);
 
 pub enum Part {
-    Changes(Changes),
-    /// The parts of a note are joined.
-    Note(Node, &'static str, Vec<u8>),
+    State(State),
     Staged(usize, Box<dyn Staged>),
     OnCommit(OnCommit),
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum State {
+    Changes(Changes),
+    /// The parts of a note are joined.
+    Note(Node, String, #[serde(with = "serde_bytes")] Vec<u8>),
+}
+
+impl Part {
+    pub fn changes(node: Node, shelf: Shelf, journal: Vec<u8>) -> Part {
+        Part::State(State::Changes(Changes { node, shelf, journal }))
+    }
+
+    pub fn note(node: Node, name: &str, bytes: Vec<u8>) -> Part {
+        Part::State(State::Note(node, name.to_owned(), bytes))
+    }
 }
 
 pub struct Commit {
@@ -79,8 +95,8 @@ impl Committer<'_> {
         let (mut changes, mut notes, mut staged, mut calls) = (Vec::new(), Notes::default(), Vec::new(), Vec::new());
         for part in parts {
             match part {
-                Part::Changes(part) => changes.push(part),
-                Part::Note(node, name, bytes) => notes.append(node, name, bytes),
+                Part::State(State::Changes(part)) => changes.push(part),
+                Part::State(State::Note(node, name, bytes)) => notes.append(node, &name, bytes),
                 Part::Staged(sink, part) => staged.push((sink, part)),
                 Part::OnCommit(call) => calls.push(call),
             }

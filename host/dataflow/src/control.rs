@@ -5,11 +5,22 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
+use std::thread::Thread;
 
 use anyhow::{Error, anyhow};
 use crossbeam_channel::Sender;
 use parking_lot::Mutex;
-use penstock_operators::Failure;
+use penstock_core::plan::Plan;
+use penstock_operators::{Failure, OnAnswer};
+use serde::{Deserialize, Serialize};
+
+/// Of a subtask's broadcast changes, up to a tick.
+#[derive(Serialize, Deserialize)]
+pub struct Digest {
+    pub operator: usize,
+    pub tick: u64,
+    pub digest: u64,
+}
 
 pub struct Control {
     /// Wakes the clock.
@@ -33,12 +44,16 @@ pub struct Control {
     pub progress: AtomicU64,
     /// By operator and tick: the first subtask's digest of its broadcast changes, and how many have given theirs.
     digests: Mutex<HashMap<(usize, u64), (u64, usize)>>,
+    /// In a follower, digests wait here for the leader to compare them.
+    pub unjudged: Option<Mutex<Vec<Digest>>>,
+    workers: Mutex<Vec<Thread>>,
     /// With its tick and `seq`.
     failure: Mutex<Option<((u64, u32), Error)>>,
 }
 
 impl Control {
-    pub fn new(bell: Sender<()>, stop_asked: Arc<AtomicBool>, operators: usize, workers: usize) -> Control {
+    pub fn new(bell: Sender<()>, stop_asked: Arc<AtomicBool>, plan: &Plan, is_follower: bool) -> Control {
+        let (operators, workers) = (plan.operators.len(), plan.parallelism);
         Control {
             bell,
             stop_asked,
@@ -52,6 +67,8 @@ impl Control {
             subtasks_ended: 0.into(),
             progress: f64::NAN.to_bits().into(),
             digests: Mutex::default(),
+            unjudged: is_follower.then(Mutex::default),
+            workers: Mutex::default(),
             failure: Mutex::new(None),
         }
     }
@@ -67,21 +84,46 @@ impl Control {
         }
     }
 
+    pub fn on_answer(self: &Arc<Control>) -> OnAnswer {
+        let control = self.clone();
+        Arc::new(move || control.raise(&control.has_answers))
+    }
+
     pub fn lower(&self, flag: &AtomicBool) {
         flag.store(false, SeqCst);
         self.ring();
     }
 
-    /// Returns false if another subtask had another digest after the same tick.
-    pub fn agrees(&self, operator: usize, tick: u64, digest: u64) -> bool {
+    /// Fails the job if another subtask had another digest after the same tick.
+    pub fn compare(&self, plan: &Plan, own @ Digest { operator, tick, digest }: Digest) {
+        if let Some(unjudged) = &self.unjudged {
+            return unjudged.lock().push(own);
+        }
         let mut digests = self.digests.lock();
         let (first, subtasks) = digests.entry((operator, tick)).or_insert((digest, 0));
         *subtasks += 1;
-        let agrees = *first == digest;
-        if *subtasks == self.backlog.len() {
+        if *first != digest {
+            let cause = "its subtasks did not handle a broadcast change alike: some failed on it, or wrote other keys";
+            self.fail_before(
+                tick,
+                anyhow!(cause).context(format!("operator `{}` failed", plan.operators[operator].name)),
+            );
+        }
+        if *subtasks == plan.parallelism {
             digests.remove(&(operator, tick));
         }
-        agrees
+    }
+
+    /// `abort` will wake it.
+    pub fn enlist(&self, worker: Thread) {
+        self.workers.lock().push(worker);
+    }
+
+    /// For when ticks that have begun can never be finished.
+    pub fn abort(&self, error: Error) {
+        self.fail_before(0, error);
+        self.raise(&self.aborted);
+        self.workers.lock().iter().for_each(Thread::unpark);
     }
 
     pub fn wake(&self, time: i64) {
@@ -100,7 +142,7 @@ impl Control {
     }
 
     /// Keeps the failure that comes first in the input, so that a job fails alike at any parallelism.
-    fn fail_at(&self, place: (u64, u32), error: Error) {
+    pub fn fail_at(&self, place: (u64, u32), error: Error) {
         let mut first = self.failure.lock();
         if first.as_ref().is_none_or(|(first, _)| place < *first) {
             *first = Some((place, error));
@@ -119,6 +161,10 @@ impl Control {
     /// The tick and `seq` from which nothing more may be written.
     pub fn failed_at(&self) -> Option<(u64, u32)> {
         self.failure.lock().as_ref().map(|(place, _)| *place)
+    }
+
+    pub fn with_failure<T>(&self, read: impl FnOnce((u64, u32), &Error) -> Option<T>) -> Option<T> {
+        self.failure.lock().as_ref().and_then(|(place, error)| read(*place, error))
     }
 
     pub fn take_failure(&self) -> Option<Error> {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Sender, unbounded};
 use penstock_core::keys::{KEY_GROUPS, KeyGroupTable};
-use penstock_core::recovery::{Changes, Node, OWNERS, Shelf};
+use penstock_core::recovery::{Node, OWNERS, Shelf};
 use penstock_operators::JobContext;
 
 use crate::Ending;
@@ -27,6 +27,8 @@ const GROUPS_AT_ONCE_FROM_DISK: usize = 64;
 /// With more output than this in memory, a checkpoint comes early.
 const MOST_BUFFERED: usize = 16 << 20;
 
+const FIRST_AFTER_RESTART: Duration = Duration::from_millis(250);
+
 pub struct Cuts<'a> {
     job: &'a JobContext,
     control: &'a Control,
@@ -46,10 +48,22 @@ impl<'a> Cuts<'a> {
         control: &'a Control,
         commits: Sender<Commit>,
         every: Option<Duration>,
+        is_resumed: bool,
         owners: &[Arc<KeyGroupTable>],
     ) -> Cuts<'a> {
         let owners = owners.iter().map(|owners| (owners.clone(), SAMPLE * job.plan.parallelism as u64)).collect();
-        Cuts { job, control, commits, every, last: Instant::now(), uncut: 0, owners }
+        // Output waits for a checkpoint, and after a restart has waited long enough.
+        let head_start =
+            every.filter(|_| is_resumed).map_or(Duration::ZERO, |every| every.saturating_sub(FIRST_AFTER_RESTART));
+        Cuts {
+            job,
+            control,
+            commits,
+            every,
+            last: Instant::now().checked_sub(head_start).unwrap_or_else(Instant::now),
+            uncut: 0,
+            owners,
+        }
     }
 
     /// When the next commit is due, if anything has happened since the last.
@@ -96,7 +110,7 @@ impl<'a> Cuts<'a> {
         metrics.groups_moved.add(owners.0.iter().zip(&*better.0).filter(|(old, new)| old != new).count() as u64);
         // A load that keeps shifting is chased less and less.
         (*owners, *sample) = (Arc::new(better), (*sample * 2).min(LARGEST_SAMPLE));
-        Some(Move { operator, owners: owners.clone(), gifts: (0..subtasks).map(|_| Default::default()).collect() })
+        Some(Move::new(operator, owners.clone(), subtasks))
     }
 
     fn begin_commit(
@@ -109,15 +123,15 @@ impl<'a> Cuts<'a> {
         let (sender, parts) = unbounded();
         for (source, reader) in readers.iter_mut().enumerate() {
             let (node, journal) = (Node::Source(source), std::mem::take(&mut reader.journal));
-            _ = sender.send(Part::Changes(Changes { node, shelf: Shelf::Keyed, journal }));
+            _ = sender.send(Part::changes(node, Shelf::Keyed, journal));
             _ = reader.on_commit.take().map(|call| sender.send(Part::OnCommit(call)));
             if reader.has_ended || reader.had_ended {
-                _ = sender.send(Part::Note(node, ENDED, settings(&self.job.plan.sources[source].info)));
+                _ = sender.send(Part::note(node, ENDED, settings(&self.job.plan.sources[source].info)));
             }
         }
         for (operator, (owners, _)) in self.owners.iter().enumerate() {
             if self.job.plan.operators[operator].key.is_some() {
-                _ = sender.send(Part::Note(Node::Operator(operator), OWNERS, owners.note(self.job.plan.parallelism)));
+                _ = sender.send(Part::note(Node::Operator(operator), OWNERS, owners.note(self.job.plan.parallelism)));
             }
         }
         (self.last, self.uncut) = (Instant::now(), tick + 1);

@@ -17,8 +17,10 @@ use tokio::runtime::Handle;
 use crate::attempt::Attempt;
 use crate::command::Turn;
 use crate::control::Control;
+use crate::crew::Crew;
 use crate::live::{Leave, Live, not_running};
 use crate::pool;
+use crate::remote::Followers;
 use crate::shadow::Shadow;
 
 pub const CHECKPOINT_EVERY: Duration = Duration::from_secs(1);
@@ -54,20 +56,27 @@ pub struct Job {
     live: RwLock<Option<Live>>,
     /// Set while it is not known whether the latest checkpoint has a swap.
     is_in_doubt: AtomicBool,
+    /// It lasts for one attempt.
+    crew: Mutex<Option<Crew>>,
 }
 
 impl Job {
     /// Lookups run on `runtime`.
     pub fn new(plan: Plan, memory: StateMemory, log: Box<Log>, runtime: Handle) -> Job {
-        let requests = Arc::new(move |job: &JobContext, operator| pool::open(job, operator, runtime.clone()));
         Job {
-            surroundings: Arc::new(Surroundings::new(&plan, memory, log, requests)),
+            surroundings: Arc::new(Surroundings::new(&plan, memory, log, pool::opener(runtime))),
             plan: Mutex::new(Arc::new(plan)),
             stop_asked: Arc::default(),
             bell: bounded(1),
             live: RwLock::default(),
             is_in_doubt: false.into(),
+            crew: Mutex::default(),
         }
+    }
+
+    /// It then needs checkpoints, and must not retry.
+    pub fn leading(self, crew: Option<Crew>) -> Job {
+        Job { crew: Mutex::new(crew), ..self }
     }
 
     pub fn plan(&self) -> Arc<Plan> {
@@ -155,25 +164,24 @@ impl Job {
 
     fn attempt(&self, checkpointing: Option<&Checkpointing<'_>>) -> Result<Ending> {
         let plan = self.plan();
-        let control = Arc::new(Control::new(
-            self.bell.0.clone(),
-            self.stop_asked.clone(),
-            plan.operators.len(),
-            plan.parallelism,
-        ));
+        let control = Arc::new(Control::new(self.bell.0.clone(), self.stop_asked.clone(), &plan, false));
+        let followers = Arc::new(Followers::greet(self.crew.lock().take(), &plan)?);
         self.surroundings.memory.holders.store(0, SeqCst);
         // Without checkpoints, a job that may never end still commits its output as it goes.
         let is_endless = plan.sources.iter().any(|source| source.info.is_endless && !source.broadcast_only);
         let every = checkpointing.map(|it| it.every).or(is_endless.then_some(CHECKPOINT_EVERY));
         let checkpoints = checkpointing.map(|it| (it.open)(&plan)).transpose()?;
         let schemas = checkpoints.as_ref().map(|it| (0..plan.operators.len()).map(|index| it.schema(index)).collect());
-        let told = control.clone();
-        let on_answer = Arc::new(move || told.raise(&told.has_answers));
-        let job = Arc::new(JobContext::new(self.surroundings.clone(), plan, schemas, on_answer));
+        let job = Arc::new(JobContext::new(self.surroundings.clone(), plan, schemas, control.on_answer()));
         let (commands, received) = unbounded();
-        let live =
-            Live { job: Mutex::new(job.clone()), control: control.clone(), checkpoints: checkpoints.clone(), commands };
-        let outcome = Attempt::new(job, control, checkpoints, every).run(&self.bell.1, received, || {
+        let live = Live {
+            job: Mutex::new(job.clone()),
+            control: control.clone(),
+            checkpoints: checkpoints.clone(),
+            commands,
+            followers: followers.clone(),
+        };
+        let outcome = Attempt::new(job, control, checkpoints, every, followers).run(&self.bell.1, received, || {
             *self.live.write() = Some(live);
             checkpointing.inspect(|it| (it.begun)());
         });

@@ -3,8 +3,12 @@
 use std::sync::Arc;
 
 use penstock_core::batch::Batch;
+use penstock_core::credit::Budget;
 use penstock_core::plan::Producer;
-use penstock_operators::{Element, Intake, LineEncoder, Operator, Parcel, Produced, Reject, first_failure};
+use penstock_operators::{
+    Element, Intake, LineEncoder, Operator, PackedParcel, Parcel, Produced, Reject, first_failure,
+};
+use penstock_row::Malformed;
 use penstock_state::Mark;
 use serde::{Deserialize, Serialize};
 
@@ -20,10 +24,20 @@ pub struct Envelope {
     pub to: usize,
     pub from: usize,
     pub feed: usize,
+    #[serde(skip)]
     pub parcels: Vec<Parcel>,
+    /// What `parcels` are between processes.
+    packed: Vec<PackedParcel>,
     pub marks: Vec<Mark>,
-    /// Dead letters of the operator, for records that could not be decoded for it.
+    /// Dead letters of the operator, for records that could not be decoded for it. They stay with their worker.
+    #[serde(skip)]
     pub unread: Vec<Reject>,
+}
+
+impl Envelope {
+    pub fn unpack(&mut self, budget: &Arc<Budget>) -> Result<(), Malformed> {
+        self.packed.drain(..).try_for_each(|packed| packed.unpack(&budget.charge(0)).map(|it| self.parcels.push(it)))
+    }
 }
 
 /// Where a stage leaves what it has made.
@@ -169,6 +183,7 @@ impl Pass<'_> {
                     from: worker,
                     feed: *feed,
                     parcels: vec![],
+                    packed: vec![],
                     marks: taken.marks.clone(),
                     unread: vec![],
                 };
@@ -176,6 +191,9 @@ impl Pass<'_> {
                 taken.parcels.into_iter().for_each(|(to, parcel)| envelopes[to].parcels.push(parcel));
                 envelopes[worker].unread = sort_out(taken.rejects, Some(intake.operator));
                 envelopes.retain(|it| !it.parcels.is_empty() || !it.marks.is_empty() || !it.unread.is_empty());
+                for envelope in envelopes.iter_mut().filter(|it| !seat.seating.local().contains(&it.to)) {
+                    envelope.packed = envelope.parcels.drain(..).map(|parcel| parcel.pack()).collect();
+                }
                 self.outbox.envelopes[*port].extend(envelopes);
             }
         }

@@ -9,13 +9,12 @@ use crossbeam_channel::{Sender, bounded};
 use parking_lot::Mutex;
 use penstock_core::plan::{Consumer, Edge, Plan};
 use penstock_core::recovery::{Checkpoints, Misfit, Obstacle};
-use penstock_core::text::indented;
 use penstock_operators::JobContext;
 
-use crate::command::{Command, Instances, Swap, Turn};
+use crate::command::{Command, Swap, Turn};
 use crate::control::Control;
 use crate::notes::Notes;
-use crate::topology;
+use crate::remote::Followers;
 
 /// What the user allows a swap to do.
 #[derive(Default)]
@@ -30,6 +29,7 @@ pub struct Live {
     pub control: Arc<Control>,
     pub checkpoints: Option<Arc<dyn Checkpoints>>,
     pub commands: Sender<Command>,
+    pub followers: Arc<Followers>,
 }
 
 pub fn not_running() -> Error {
@@ -94,17 +94,9 @@ impl Live {
     pub fn prepare(&self, plan: Plan, leave: &Leave) -> Result<Arc<Swap>> {
         // Stored state is checked in the latest checkpoint.
         self.command(None, |_, _| ())?;
-        let (running, job) = (self.job().plan.clone(), Arc::new(self.successor(plan, &leave.drop_state)?));
-        if let (Err(cause), false) = (job.specimens.check(&job.plan), leave.force) {
-            bail!(Misfit(format!("{cause}\n  if no more like it will come, pass `--force`")));
-        }
-        let (mut instances, subtasks) = (Instances::new(), job.plan.parallelism);
-        for (index, node) in job.plan.operators.iter().enumerate() {
-            for subtask in (0..subtasks).filter(|_| !node.runs_as(&running.operators[index])) {
-                let failed = |cause: String| Misfit(format!("`{}` failed to open: {}", node.name, indented(&cause)));
-                instances.insert((index, subtask), node.launch(subtask, subtasks).map_err(failed)?);
-            }
-        }
-        Ok(Arc::new(Swap { stages: topology::stages(&job.plan).into(), job, instances: Mutex::new(instances) }))
+        let (running, job) = (self.job(), self.successor(plan, &leave.drop_state)?);
+        let (recipe, schemas) = (job.plan.recipe.clone(), job.schemas.clone());
+        let own = || Swap::prepare(&running.plan, job, self.followers.seating.local(), leave.force);
+        self.followers.prepare(recipe, schemas, leave.force, own)
     }
 }

@@ -7,7 +7,7 @@ use penstock_core::cells::Cell;
 use penstock_core::connector::SourceInfo;
 use penstock_core::keys::KeyGroupTable;
 use penstock_core::plan::Plan;
-use penstock_core::recovery::{Changes, Checkpoints, Node, OWNERS, Shelf};
+use penstock_core::recovery::{Changes, Node, OWNERS, Shelf, Stored};
 use serde::{Deserialize, Serialize};
 
 /// Of a source that has ended: its `settings`.
@@ -36,7 +36,7 @@ pub struct Watermarks {
 pub struct Notes(HashMap<Node, HashMap<Vec<u8>, Vec<u8>>>);
 
 impl Notes {
-    pub fn read(plan: &Plan, checkpoints: &dyn Checkpoints) -> Result<Notes> {
+    pub fn read(plan: &Plan, checkpoints: &dyn Stored) -> Result<Notes> {
         let mut notes = Notes::default();
         for node in plan.nodes() {
             checkpoints.scan(node, Shelf::Notes, 0..=u32::MAX, &mut |cell| {
@@ -64,6 +64,10 @@ impl Notes {
         Cell::named(name.as_bytes(), Some(&bytes)).write(&mut journal);
         self.0.entry(node).or_default().insert(name.into(), bytes);
         Changes { node, shelf: Shelf::Notes, journal }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn forget(&mut self, node: Node) {

@@ -15,7 +15,7 @@ use penstock_core::function::{Level, Role};
 use penstock_core::metrics::OperatorMetrics;
 use penstock_core::plan::LookupPolicy;
 use penstock_core::recovery::Unreachable;
-use penstock_operators::{Answer, JobContext, OnAnswer, Requests, Surroundings};
+use penstock_operators::{Answer, JobContext, OnAnswer, OpenRequests, Requests, Surroundings};
 use penstock_row::Type;
 use tokio::runtime::Handle;
 use tokio::time::error::Elapsed;
@@ -52,7 +52,11 @@ struct Queues {
     cache: Option<Cache>,
 }
 
-pub fn open(job: &JobContext, operator: usize, runtime: Handle) -> Box<dyn Requests> {
+pub fn opener(runtime: Handle) -> Arc<OpenRequests> {
+    Arc::new(move |job, operator| open(job, operator, runtime.clone()))
+}
+
+fn open(job: &JobContext, operator: usize, runtime: Handle) -> Box<dyn Requests> {
     let node = &job.plan.operators[operator];
     let (Role::Lookup { query, row }, Some(lookup)) = (&node.function.role, &node.lookup) else {
         unreachable!("only a lookup makes requests")

@@ -14,7 +14,7 @@ use penstock_core::credit::Budget;
 const BUDGET_PER_WORKER: usize = 8 << 20;
 
 pub fn budget(workers: usize, bell: Sender<()>) -> Arc<Budget> {
-    Budget::new(BUDGET_PER_WORKER * workers.min(8), bell)
+    Budget::new(BUDGET_PER_WORKER * workers, bell)
 }
 
 pub struct Reader {

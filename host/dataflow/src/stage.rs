@@ -3,19 +3,21 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use penstock_core::credit::Credit;
+use penstock_core::credit::Budget;
 use penstock_core::keys::KeyGroupTable;
 use penstock_core::plan::Producer;
-use penstock_core::recovery::Checkpoints;
+use penstock_core::recovery::Stored;
 use penstock_operators::{ChunkSplitter, JobContext, dead_letters};
 
 use crate::command::Turn;
 use crate::control::Control;
+use crate::crew::Seating;
 use crate::links::{Bad, Envelope, Link, Outbox, Pass, links, reroute, turn};
 use crate::notes::Notes;
+use crate::reader;
 use crate::subtask::Subtask;
 use crate::tick::{Task, Tick, Work};
-use crate::topology::{Head, StagePlan};
+use crate::topology::{self, Head, StagePlan};
 
 /// A worker's place in its job.
 #[derive(Clone)]
@@ -27,9 +29,28 @@ pub struct Seat {
     /// By operator: who owns its groups at the start.
     pub owners: Arc<[Arc<KeyGroupTable>]>,
     pub start: Option<Arc<Start>>,
+    pub seating: Seating,
+    /// Charged with what belongs to no source: lookups that were pending at the start, and what comes from other processes.
+    pub carried: Arc<Budget>,
 }
 
 impl Seat {
+    /// That of the process's first worker.
+    pub fn new(job: Arc<JobContext>, control: Arc<Control>, start: Option<Start>, seating: Seating) -> Seat {
+        let (plan, no_notes) = (&job.plan, Notes::default());
+        let notes = start.as_ref().map_or(&no_notes, |start| &start.notes);
+        Seat {
+            stages: topology::stages(plan).into(),
+            worker: seating.local().start,
+            owners: (0..plan.operators.len()).map(|it| Arc::new(notes.owners(it, plan.parallelism))).collect(),
+            start: start.map(Arc::new),
+            carried: reader::budget(seating.appetite(), control.bell.clone()),
+            seating,
+            control,
+            job,
+        }
+    }
+
     pub fn turn(&mut self, turn: &Turn) {
         if let Turn::Swap(swap) = turn {
             (self.job, self.stages) = (swap.job.clone(), swap.stages.clone());
@@ -39,10 +60,8 @@ impl Seat {
 
 /// The checkpoint that an attempt starts from.
 pub struct Start {
-    pub checkpoints: Arc<dyn Checkpoints>,
+    pub checkpoints: Arc<dyn Stored>,
     pub notes: Notes,
-    /// For the lookups that were pending.
-    pub credit: Credit,
 }
 
 pub struct Stage {
@@ -72,7 +91,7 @@ impl Stage {
     }
 
     /// Returns whether it had records to deal with.
-    pub fn tick(&mut self, tick: &Tick, envelopes: Vec<Envelope>, outbox: &mut Outbox) -> bool {
+    pub fn tick(&mut self, tick: &Tick, mut envelopes: Vec<Envelope>, outbox: &mut Outbox) -> bool {
         if self.seat.control.failed_at().is_some_and(|failed| failed <= (tick.number, 0)) {
             return false;
         }
@@ -92,6 +111,9 @@ impl Stage {
                 work.map(|work| read(work, splitter, &mut self.links, &mut pass)).is_some()
             }
             RunningHead::Operator(subtask) => {
+                if let Err(error) = envelopes.iter_mut().try_for_each(|envelope| envelope.unpack(&seat.carried)) {
+                    seat.control.fail_before(tick.number, error.into());
+                }
                 let was_busy = envelopes.iter().any(|envelope| !envelope.parcels.is_empty());
                 pass.forward(&mut self.links, subtask.tick(tick, envelopes));
                 was_busy

@@ -2,17 +2,18 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use penstock_core::cells::Cell;
 use penstock_core::keys::hashes_of;
 use penstock_core::plan::OperatorNode;
-use penstock_core::recovery::{Changes, Node, PENDING, Shelf};
+use penstock_core::recovery::{Node, PENDING, Shelf};
 use penstock_operators::{Element, Operator, Produced};
 use penstock_row::wire::NO_TIME;
 use penstock_state::{Mark, Partitions, Progress, Tracker};
 
 use crate::command::Turn;
 use crate::committer::Part;
+use crate::control::Digest;
 use crate::links::Envelope;
 use crate::notes::{WATERMARKS, Watermarks};
 use crate::stage::{Seat, Start};
@@ -49,7 +50,7 @@ impl Subtask {
         &self.seat.stages[self.stage].feeds
     }
 
-    fn restore(&mut self, Start { checkpoints, notes, credit }: &Start) -> Result<()> {
+    fn restore(&mut self, Start { checkpoints, notes }: &Start) -> Result<()> {
         let (node, owners, worker) =
             (Node::Operator(self.index), self.seat.owners[self.index].clone(), self.seat.worker);
         let Some(watermarks) = notes.get(node, WATERMARKS) else { return Ok(()) };
@@ -57,7 +58,12 @@ impl Subtask {
         let stored = |feed: &Feed| feeds.iter().find(|(name, _)| *name == feed.name).map_or(NO_TIME, |(_, time)| *time);
         let lanes: Vec<_> = self.feeds().iter().flat_map(|feed| vec![stored(feed); feed.lanes]).collect();
         self.tracker.resume(input, lanes);
-        self.operator.resume(own, notes.get(node, PENDING).unwrap_or_default(), &owners, credit)?;
+        self.operator.resume(
+            own,
+            notes.get(node, PENDING).unwrap_or_default(),
+            &owners,
+            &self.seat.carried.charge(0),
+        )?;
         checkpoints.scan(node, Shelf::Broadcast, 0..=u32::MAX, &mut |cell| {
             self.operator.load_broadcast(cell);
             Ok(())
@@ -82,12 +88,9 @@ impl Subtask {
         let has_changes = envelopes.iter().any(|it| self.feeds()[it.feed].is_broadcast && !it.parcels.is_empty());
         let mut produced = self.run(tick, envelopes);
         let control = self.seat.control.clone();
-        if has_changes
-            && produced.failure.is_none()
-            && !control.agrees(self.index, tick.number, self.operator.broadcast_digest())
-        {
-            let cause = "its subtasks did not handle a broadcast change alike: some failed on it, or wrote other keys";
-            self.report(tick, Err(anyhow!(cause)));
+        if has_changes && produced.failure.is_none() {
+            let digest = Digest { operator: self.index, tick: tick.number, digest: self.operator.broadcast_digest() };
+            control.compare(&self.seat.job.plan, digest);
         }
         if let Some(cut) = tick.cut().filter(|_| produced.failure.is_none()) {
             let outcome = self.cut(cut);
@@ -169,23 +172,22 @@ impl Subtask {
                 .zip(&moved.gifts)
                 .for_each(|(cells, to)| to.lock().push(cells));
         }
-        self.operator.report_hot_key();
         self.operator.check_disk()
     }
 
     fn save(&mut self) -> Result<Vec<Part>> {
         let (node, saved) = (Node::Operator(self.index), self.operator.save()?);
         let mut parts = vec![
-            Part::Changes(Changes { node, shelf: Shelf::Keyed, journal: saved.keyed }),
-            Part::Changes(Changes { node, shelf: Shelf::Broadcast, journal: saved.broadcast }),
-            Part::Note(node, PENDING, saved.pending),
+            Part::changes(node, Shelf::Keyed, saved.keyed),
+            Part::changes(node, Shelf::Broadcast, saved.broadcast),
+            Part::note(node, PENDING, saved.pending),
         ];
         if self.seat.worker == 0 {
             let (input, lanes) = self.tracker.watermarks();
             // Behind a lookup, the slowest lane counts for all, and the lookup sends again what came after.
             let slowest = |feed: &Feed| lanes[feed.first_lane..][..feed.lanes].iter().copied().min().unwrap_or(NO_TIME);
             let feeds = self.feeds().iter().map(|feed| (feed.name.clone(), slowest(feed))).collect();
-            parts.push(Part::Note(
+            parts.push(Part::note(
                 node,
                 WATERMARKS,
                 postcard::to_stdvec(&Watermarks { input, own: saved.watermark, feeds })?,

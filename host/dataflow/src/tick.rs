@@ -47,13 +47,18 @@ pub struct Work {
     pub marks: Vec<Mark>,
     /// Which of the source's partitions count from now on.
     pub partitions: Option<Arc<[bool]>>,
+    /// Present in the leader.
+    pub _pace: Option<Pace>,
+}
+
+pub struct Pace {
     pub budget: Arc<Budget>,
     pub memory: Arc<StateMemory>,
     pub sent: Instant,
 }
 
 /// A checkpoint waits for the ticks in flight and holds what they change, so slow or heavy ones are made smaller.
-impl Drop for Work {
+impl Drop for Pace {
     fn drop(&mut self) {
         self.budget.adjust_slice(self.sent.elapsed() > SLOW || self.memory.has_many_changes());
     }
@@ -73,6 +78,12 @@ pub struct Move {
     pub owners: Arc<KeyGroupTable>,
     /// By subtask: the cells on their way to it.
     pub gifts: Vec<Mutex<Vec<Vec<u8>>>>,
+}
+
+impl Move {
+    pub fn new(operator: usize, owners: Arc<KeyGroupTable>, subtasks: usize) -> Move {
+        Move { operator, owners, gifts: (0..subtasks).map(|_| Mutex::default()).collect() }
+    }
 }
 
 impl Tick {

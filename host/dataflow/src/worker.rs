@@ -20,6 +20,31 @@ use crate::writer::{Delivery, Piece, Staging};
 
 type Envelopes<'scope> = Stream<'scope, u64, Vec<Envelope>>;
 
+/// A worker has finished all ticks before `next_tick`.
+pub struct Finished {
+    pub worker: usize,
+    pub next_tick: u64,
+    /// Each with its sink.
+    pub pieces: Vec<(usize, Piece)>,
+    /// Those among them that commit, if this is the first worker.
+    pub cuts: Vec<(u64, Staging)>,
+}
+
+impl Finished {
+    pub fn hand_to(mut self, writers: &[Sender<Delivery>]) {
+        for (sink, writer) in writers.iter().enumerate() {
+            let pieces = self.pieces.extract_if(.., |(to, _)| *to == sink).map(|(_, piece)| piece).collect();
+            // A writer that has gone has reported why.
+            _ = writer.send(Delivery {
+                worker: self.worker,
+                next_tick: self.next_tick,
+                pieces,
+                cuts: self.cuts.clone(),
+            });
+        }
+    }
+}
+
 /// What a worker's loop and its stages share.
 #[derive(Default)]
 struct Desk {
@@ -49,11 +74,11 @@ impl Desk {
         before != (self.ticks.len(), self.is_closed)
     }
 
-    /// Tells the writers of the ticks that every stage has finished.
-    fn deliver(&mut self, worker: usize, writers: &[Sender<Delivery>]) {
+    /// Of the ticks that every stage has finished since the last call.
+    fn take_finished(&mut self, worker: usize) -> Option<Finished> {
         let next_tick = self.next_ticks.iter().copied().min().unwrap_or(0);
         if next_tick == self.first_tick {
-            return;
+            return None;
         }
         let finished: Vec<_> = self.ticks.drain(..(next_tick - self.first_tick) as usize).collect();
         let cuts = finished.iter().filter(|_| worker == 0).filter_map(|tick| {
@@ -61,16 +86,12 @@ impl Desk {
             Some((tick.number, Staging { parts: cut.parts.clone()?, is_last: cut.is_last }))
         });
         self.first_tick = next_tick;
-        for (sink, writer) in writers.iter().enumerate() {
-            let pieces = self.pieces.extract_if(.., |(to, _)| *to == sink).map(|(_, piece)| piece).collect();
-            // A writer that has gone has reported why.
-            _ = writer.send(Delivery { worker, next_tick, pieces, cuts: cuts.clone().collect() });
-        }
+        Some(Finished { worker, next_tick, pieces: std::mem::take(&mut self.pieces), cuts: cuts.collect() })
     }
 }
 
 /// Returns once the clock has stopped and its ticks are finished.
-pub fn run(worker: &mut Worker, seat: &Seat, clock: &Receiver<Arc<Tick>>, writers: &[Sender<Delivery>]) {
+pub fn run(worker: &mut Worker, seat: &Seat, clock: &Receiver<Arc<Tick>>, deliver: &dyn Fn(Finished)) {
     let desk = Rc::new(RefCell::new(Desk { next_ticks: vec![0; seat.stages.len()], ..Desk::default() }));
     let activators: Vec<_> = worker.dataflow(|scope| {
         let mut inputs: Vec<Vec<Envelopes<'_>>> = seat.stages.iter().map(|_| Vec::new()).collect();
@@ -81,7 +102,7 @@ pub fn run(worker: &mut Worker, seat: &Seat, clock: &Receiver<Arc<Tick>>, writer
             activators.iter().for_each(Activator::activate);
         }
         worker.step_or_park(None);
-        desk.borrow_mut().deliver(seat.worker, writers);
+        desk.borrow_mut().take_finished(seat.worker).map(deliver);
     }
 }
 
@@ -94,7 +115,8 @@ fn add_stage<'scope>(
 ) -> Activator {
     let mut builder = OperatorBuilder::new(format!("stage {index}"), scope);
     let activator = scope.activator_for(builder.operator_info().address);
-    let exchange = || Exchange::new(|envelope: &Envelope| envelope.to as u64);
+    let seating = seat.seating;
+    let exchange = || Exchange::new(move |envelope: &Envelope| seating.thread_of(envelope.to) as u64);
     let mut inputs: Vec<_> = streams[index].drain(..).map(|stream| builder.new_input(stream, exchange())).collect();
     let output = |target: &usize| {
         let (output, stream) = builder.new_output::<Vec<Envelope>>();
@@ -102,6 +124,10 @@ fn add_stage<'scope>(
         output
     };
     let mut outputs: Vec<_> = seat.stages[index].targets.iter().map(output).collect();
+    if !seating.local().contains(&seat.worker) {
+        builder.build(|_| |_| {});
+        return activator;
+    }
     let mut stage = Stage::new(seat, index);
     let mut outbox = Outbox { envelopes: vec![Vec::new(); outputs.len()], ..Outbox::default() };
     let mut arrived = BTreeMap::<u64, Vec<Envelope>>::new();

@@ -12,19 +12,22 @@ use penstock_core::connector::Sink;
 use penstock_core::recovery::Node;
 use penstock_operators::{JobContext, Lines};
 use penstock_row::Write;
+use serde::{Deserialize, Serialize};
 
 use crate::committer::Part;
 use crate::control::Control;
 use crate::notes::BACKLOG;
 
-pub struct Piece {
+#[derive(Serialize, Deserialize)]
+pub struct Piece<L = Lines> {
     pub tick: u64,
     /// The edge, stage and worker. The pieces of one run are in order already.
     pub run: (usize, usize, usize),
-    pub lines: Lines,
+    pub lines: L,
 }
 
 /// A cut at which output is committed.
+#[derive(Clone)]
 pub struct Staging {
     pub parts: Sender<Part>,
     pub is_last: bool,
@@ -163,7 +166,7 @@ impl Writer<'_> {
             }
             Way::Queued(_, unwritten) => {
                 let backlog = unwritten.lock().iter().map(|lines| &lines[..]).collect::<Vec<_>>().concat();
-                Some(Part::Note(Node::Sink(self.index), BACKLOG, backlog))
+                Some(Part::note(Node::Sink(self.index), BACKLOG, backlog))
             }
         };
         // A committer that has gone has reported why.

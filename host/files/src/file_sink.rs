@@ -10,7 +10,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use penstock_core::connector::{Sink, SinkStart, Staged};
 
-use crate::lineage::{Note, cannot_write, is_checkpointed, is_claimed, lock, misfit, refuse_fresh_start, sync_folder};
+use crate::claim::claim;
+use crate::lineage::{Note, cannot_write, is_checkpointed, is_claimed, misfit, refuse_fresh_start, sync_folder};
 use crate::staging::StagingFile;
 
 fn hidden(path: &Path, ending: &str) -> PathBuf {
@@ -39,13 +40,13 @@ pub fn check_file(path: &Path, overwrite: bool) -> Result<()> {
 
 pub fn open(path: &Path, start: SinkStart, overwrite: bool) -> Result<Box<dyn Sink>> {
     check_file(path, overwrite)?;
-    let claim = || {
+    let take = || {
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         let file = File::options().write(true).create(true).truncate(false).open(path)?;
-        lock(&file)?;
-        io::Result::Ok((file.metadata()?.len(), Target { file, path: path.to_owned() }))
+        let desk = claim(&file, &hidden(path, "penstock-holders"), start.tenure.as_ref())?;
+        anyhow::Ok((file.metadata()?.len(), Target { file, path: path.to_owned(), desk }))
     };
-    let (length, target) = claim().with_context(cannot_write(path))?;
+    let (length, target) = take().with_context(cannot_write(path))?;
     let receipt = fs::read_to_string(receipt_of(path)).unwrap_or_default();
     let resumed = Note::resumed(&start, &receipt, path)?;
     if let Some(note) = resumed {
@@ -79,6 +80,8 @@ pub fn open(path: &Path, start: SinkStart, overwrite: bool) -> Result<Box<dyn Si
 struct Target {
     file: File,
     path: PathBuf,
+    /// Where records wait.
+    desk: PathBuf,
 }
 
 impl Target {
@@ -88,7 +91,7 @@ impl Target {
 
     /// Where the records that belong at `offset` wait.
     fn staging(&self, offset: u64) -> PathBuf {
-        hidden(&self.path, &format!("penstock-{offset}"))
+        hidden(&self.desk.join(self.path.file_name().unwrap_or_default()), &format!("penstock-{offset}"))
     }
 
     /// What the last run had staged and not committed.
@@ -97,7 +100,7 @@ impl Target {
             let path = self.staging(name.to_str()?.rsplit_once('-')?.1.parse().ok()?);
             (path.file_name()? == name).then_some(path)
         };
-        Ok(fs::read_dir(self.folder().join("."))?.filter_map(|entry| staged(entry.ok()?.file_name())).collect())
+        Ok(fs::read_dir(self.desk.join("."))?.filter_map(|entry| staged(entry.ok()?.file_name())).collect())
     }
 
     fn start_afresh(&self, note: Option<Note>) -> io::Result<()> {
@@ -178,14 +181,12 @@ impl Sink for StagingSink {
 impl Staged for StagingSink {
     fn secure(&mut self) -> Result<Vec<u8>> {
         if let Some(file) = &self.staging {
-            let (Target { file: own, path }, from) = (&*self.target, self.note.from);
+            let (Target { file: own, path, desk }, from) = (&*self.target, self.note.from);
             let is_untouched = path
                 .metadata()
                 .is_ok_and(|it| it.len() == from && own.metadata().is_ok_and(|own| own.ino() == it.ino()));
             ensure!(is_untouched, "{} has been moved or changed while the job was writing it", path.display());
-            file.sync()
-                .and_then(|()| sync_folder(self.target.folder()))
-                .with_context(cannot_write(&self.target.path))?;
+            file.sync().and_then(|()| sync_folder(desk)).with_context(cannot_write(&self.target.path))?;
         }
         self.note.bytes()
     }

@@ -1,5 +1,6 @@
 //! Writes a folder of parts. A part is hidden until it is committed.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::mem;
@@ -8,11 +9,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use penstock_core::connector::{FileFormat, Sink, SinkStart, Staged};
 
-use crate::lineage::{Note, cannot_write, is_claimed, lock, misfit, refuse_fresh_start, sync_folder};
+use crate::claim::claim;
+use crate::lineage::{Note, cannot_write, is_claimed, misfit, refuse_fresh_start, sync_folder};
 use crate::staging::StagingFile;
 
 /// Says that the folder's parts are Penstock's, and is locked while a job writes them.
 const MARKER: &str = ".penstock";
+const DESKS: &str = ".penstock-holders";
 const COMMITTED: &str = "part-";
 const HIDDEN: &str = ".part-";
 
@@ -29,9 +32,9 @@ fn remove(parts: Vec<(u64, PathBuf)>) -> io::Result<()> {
     parts.into_iter().try_for_each(|(_, path)| fs::remove_file(path))
 }
 
-fn reveal(hidden: &Path) -> io::Result<()> {
+fn reveal(hidden: &Path, folder: &Path) -> io::Result<()> {
     let name = hidden.file_name().unwrap_or_default().to_string_lossy();
-    fs::rename(hidden, hidden.with_file_name(name.trim_start_matches('.')))
+    fs::rename(hidden, folder.join(name.trim_start_matches('.')))
 }
 
 pub fn check_folder(folder: &Path, overwrite: bool) -> Result<()> {
@@ -47,6 +50,8 @@ pub fn check_folder(folder: &Path, overwrite: bool) -> Result<()> {
 
 pub struct FolderSink {
     folder: PathBuf,
+    /// Where hidden parts are.
+    desk: PathBuf,
     extension: &'static str,
     header: Vec<u8>,
     note: Note,
@@ -62,13 +67,13 @@ pub struct FolderSink {
 impl FolderSink {
     pub fn open(folder: &Path, format: FileFormat, start: SinkStart, overwrite: bool) -> Result<FolderSink> {
         check_folder(folder, overwrite)?;
-        let claim = || {
+        let take = || {
             fs::create_dir_all(folder)?;
             let marker = File::options().read(true).append(true).create(true).open(folder.join(MARKER))?;
-            lock(&marker)?;
-            io::Result::Ok((io::read_to_string(&marker)?, marker))
+            let desk = claim(&marker, &folder.join(DESKS), start.tenure.as_ref())?;
+            anyhow::Ok((io::read_to_string(&marker)?, marker, desk))
         };
-        let (receipt, marker) = claim().with_context(cannot_write(folder))?;
+        let (receipt, marker, desk) = take().with_context(cannot_write(folder))?;
         let (resumed, committed) = (Note::resumed(&start, &receipt, folder)?, parts(folder, COMMITTED));
         match resumed {
             Some(note) if committed.iter().any(|(number, _)| *number > note.to) => {
@@ -87,6 +92,7 @@ impl FolderSink {
         };
         let mut sink = FolderSink {
             folder: folder.to_owned(),
+            desk,
             extension,
             note: resumed.unwrap_or_else(|| Note::first(&start)),
             header: start.header,
@@ -102,9 +108,11 @@ impl FolderSink {
 
     /// Deals with what the last run left.
     fn settle(&mut self, is_fresh: bool) -> io::Result<()> {
-        for (number, path) in parts(&self.folder, HIDDEN) {
+        // A job may have moved into a cluster.
+        let places = BTreeSet::from([&self.folder, &self.desk]);
+        for (number, path) in places.into_iter().flat_map(|place| parts(place, HIDDEN)) {
             if (1..=self.note.to).contains(&number) {
-                reveal(&path)?;
+                reveal(&path, &self.folder)?;
             } else {
                 self.stale.push((number, path));
             }
@@ -127,7 +135,7 @@ impl FolderSink {
             _ if records.is_empty() => return Ok(()),
             Some(part) => part,
             empty => {
-                let path = self.folder.join(format!("{HIDDEN}{:09}.{}", self.note.to + 1, self.extension));
+                let path = self.desk.join(format!("{HIDDEN}{:09}.{}", self.note.to + 1, self.extension));
                 let part = empty.insert((StagingFile::create(&path, self.is_durable)?, path));
                 part.0.write(&self.header)?;
                 part
@@ -171,8 +179,10 @@ struct Part {
 
 impl Staged for Part {
     fn secure(&mut self) -> Result<Vec<u8>> {
-        if let Some((file, _)) = &self.part {
-            file.sync().and_then(|()| sync_folder(&self.folder)).with_context(cannot_write(&self.folder))?;
+        if let Some((file, hidden)) = &self.part {
+            file.sync()
+                .and_then(|()| sync_folder(&hidden.with_file_name("")))
+                .with_context(cannot_write(&self.folder))?;
         }
         self.note.bytes()
     }
@@ -182,7 +192,7 @@ impl Staged for Part {
         let publish = || {
             remove(replaced)?;
             let Some((_, hidden)) = part else { return Ok(()) };
-            reveal(&hidden)?;
+            reveal(&hidden, &folder)?;
             if is_durable { sync_folder(&folder) } else { Ok(()) }
         };
         publish().with_context(cannot_write(&folder))

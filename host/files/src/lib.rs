@@ -1,5 +1,6 @@
 //! Sources and sinks for files, folders, globs and the standard streams.
 
+mod claim;
 mod file_sink;
 mod folder_sink;
 mod input;

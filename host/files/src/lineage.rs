@@ -76,10 +76,6 @@ pub fn refuse_fresh_start(path: &Path) -> anyhow::Error {
     )
 }
 
-pub fn lock(file: &File) -> io::Result<()> {
-    file.try_lock().map_err(|_| io::Error::other("another job is writing it"))
-}
-
 /// Makes the names in a folder durable.
 pub fn sync_folder(folder: &Path) -> io::Result<()> {
     File::open(folder.join("."))?.sync_all()

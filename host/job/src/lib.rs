@@ -26,7 +26,7 @@ use penstock_core::function::Component;
 use penstock_core::secrets::Secrets;
 
 pub use definition::Definition;
-pub use planner::{components, plan};
+pub use planner::{components, parallelism, plan};
 pub use report::Invalid;
 
 /// What a job file's URLs and components stand for.

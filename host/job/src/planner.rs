@@ -60,6 +60,11 @@ pub fn components(definition: &Definition) -> Result<Vec<(String, Url)>, Invalid
     if document.report.is_clean() { Ok(urls) } else { Err(document.report.invalid()) }
 }
 
+/// None if the job leaves it to the machine.
+pub fn parallelism(definition: &Definition) -> Option<usize> {
+    definition.parallelism.or_else(|| JobSpec::read(&Document::parse(definition).ok()?).parallelism)
+}
+
 /// Nothing is written, and no stream is read. An error may hold a secret.
 pub fn plan(definition: &Definition, resources: &dyn Resources) -> Result<Plan, Invalid> {
     let mut document = Document { fence: resources.fence(), ..Document::parse(definition)? };
@@ -79,6 +84,7 @@ pub fn plan(definition: &Definition, resources: &dyn Resources) -> Result<Plan, 
         revision: 0,
         is_trial: false,
         checkpoint_every: job.checkpoint_every,
+        recipe: Vec::new(),
         parallelism: definition.parallelism.or(job.parallelism).unwrap_or_else(cores),
         state_memory: job.state_memory,
         sources: Vec::new(),

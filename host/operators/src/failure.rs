@@ -8,7 +8,6 @@ use penstock_core::plan::dead_letter_type;
 use penstock_formats::{BadValue, row_to_json, show};
 use penstock_row::Write;
 use penstock_row::wire::NO_TIME;
-use serde::{Deserialize, Serialize};
 
 /// Why a job must stop, and where in its tick.
 #[derive(Debug)]
@@ -18,7 +17,7 @@ pub struct Failure {
 }
 
 /// A record, timer or window that has been set aside, and why.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub struct Reject {
     pub meta: Meta,
     /// Whether it stops the job even where there are dead letters.
@@ -27,7 +26,7 @@ pub struct Reject {
     subject: Subject,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 enum Subject {
     Record(Arc<Payload>),
     /// In words.

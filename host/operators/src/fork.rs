@@ -8,6 +8,7 @@ use penstock_core::batch::{Meta, Payload, Span};
 use penstock_core::keys::{KEY_GROUPS, key_group};
 use penstock_core::plan::Port;
 use penstock_state::Mark;
+use serde::{Deserialize, Serialize};
 
 use crate::parcel::{Decoded, Item};
 use crate::{Element, Moment, Parcel};
@@ -26,14 +27,29 @@ pub struct Fork {
 }
 
 /// One subtask's input in one tick. It holds no credit.
-pub struct Copied {
+#[derive(Serialize, Deserialize)]
+pub struct Copied<P = Parcel> {
     pub tick: u64,
     pub now: i64,
     /// How many make up the tick.
     pub feeders: usize,
-    pub parcels: Vec<Parcel>,
+    pub parcels: Vec<P>,
     pub marks: Vec<Mark>,
     bytes: usize,
+}
+
+impl<P> Copied<P> {
+    pub fn convert<Q, E>(self, convert: impl FnMut(P) -> Result<Q, E>) -> Result<Copied<Q>, E> {
+        let Copied { tick, now, feeders, parcels, marks, bytes } = self;
+        Ok(Copied {
+            tick,
+            now,
+            feeders,
+            parcels: parcels.into_iter().map(convert).collect::<Result<_, _>>()?,
+            marks,
+            bytes,
+        })
+    }
 }
 
 impl Fork {
@@ -50,7 +66,7 @@ impl Fork {
         self.groups.fetch_min(groups, Relaxed);
     }
 
-    pub(crate) fn has_taken(&self, copy: &Copied) {
+    pub fn has_taken(&self, copy: &Copied) {
         self.backlog.fetch_sub(copy.bytes, Relaxed);
     }
 
@@ -76,13 +92,17 @@ impl Fork {
         let marks = if is_first { marks.to_vec() } else { Vec::new() };
         let records: usize = parcels.iter().map(|it| it.decoded.keys.len() + size_of_val(&it.items[..])).sum();
         let bytes = size_of::<Copied>() + records + size_of_val(&marks[..]);
-        let halvings = self.halvings.load(Relaxed);
-        if self.backlog.fetch_add(bytes, Relaxed) > BACKLOG_STEP * (1 + halvings) {
+        self.queue(Copied { tick: moment.tick, now: moment.now, feeders, parcels, marks, bytes })
+    }
+
+    /// Returns false once the run is over.
+    pub fn queue(&self, copy: Copied) -> bool {
+        let (groups, halvings) = (self.groups(), self.halvings.load(Relaxed));
+        if self.backlog.fetch_add(copy.bytes, Relaxed) > BACKLOG_STEP * (1 + halvings) {
             self.halvings.store(halvings + 1, Relaxed);
             self.narrow(groups / 2);
         }
-        groups > 0
-            && self.copies.send(Copied { tick: moment.tick, now: moment.now, feeders, parcels, marks, bytes }).is_ok()
+        groups > 0 && self.copies.send(copy).is_ok()
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use itertools::Either;
 use penstock_core::batch::{Batch, Encoding, Meta};
 use penstock_core::connector::Framing;
 use penstock_core::credit::Credit;
@@ -15,15 +16,25 @@ use crate::by_encoding::ByEncoding;
 
 /// A batch as a sink writes it.
 pub struct Lines {
-    batch: Arc<Batch>,
-    bytes: Vec<u8>,
+    orders: Orders,
+    pub(crate) bytes: Vec<u8>,
     /// A record that was left out has no bytes.
     ends: Vec<usize>,
     count: usize,
     _credit: Credit,
 }
 
+pub(crate) enum Orders {
+    Of(Arc<Batch>),
+    Own(Vec<Order>),
+}
+
 impl Lines {
+    pub(crate) fn new(orders: Orders, bytes: Vec<u8>, ends: Vec<usize>, credit: &Credit) -> Lines {
+        let _credit = credit.more(bytes.len() + ends.len() * size_of::<Meta>());
+        Lines { orders, bytes, count: ends.len(), ends, _credit }
+    }
+
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
@@ -35,12 +46,11 @@ impl Lines {
     pub fn iter(&self) -> impl Iterator<Item = (&Order, &[u8])> {
         let mut start = 0;
         let line = move |end: &usize| &self.bytes[std::mem::replace(&mut start, *end)..*end];
-        self.batch
-            .records
-            .iter()
-            .map(|meta| &meta.order)
-            .zip(self.ends.iter().map(line))
-            .filter(|(_, line)| !line.is_empty())
+        let orders = match &self.orders {
+            Orders::Of(batch) => Either::Left(batch.records.iter().map(|meta| &meta.order)),
+            Orders::Own(orders) => Either::Right(orders.iter()),
+        };
+        orders.zip(self.ends.iter().map(line)).filter(|(_, line)| !line.is_empty())
     }
 }
 
@@ -121,7 +131,6 @@ impl LineEncoder {
                 count -= 1;
             }
         }
-        let _credit = payload.origin.credit.more(bytes.len() + ends.len() * size_of::<Meta>());
-        Lines { batch: batch.clone(), bytes, ends, count, _credit }
+        Lines { count, ..Lines::new(Orders::Of(batch.clone()), bytes, ends, &payload.origin.credit) }
     }
 }

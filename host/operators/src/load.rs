@@ -11,6 +11,12 @@ const TALLY: usize = 8192;
 pub struct Load(Mutex<(u64, Vec<u64>)>);
 
 impl Load {
+    pub fn add(&self, counts: impl Iterator<Item = u64>) {
+        let (records, by_group) = &mut *self.0.lock();
+        by_group.resize(KEY_GROUPS, 0);
+        by_group.iter_mut().zip(counts).for_each(|(all, more)| (*all, *records) = (*all + more, *records + more));
+    }
+
     /// The counts by group, if they add up to at least `records`. Counting then starts again.
     pub fn take(&self, records: u64) -> Option<Vec<u64>> {
         let mut counted = self.0.lock();
@@ -31,10 +37,8 @@ impl Tally {
         self.records += hashes.len();
         hashes.for_each(|hash| self.by_group[key_group(hash)] += 1);
         if self.records >= TALLY {
-            let (records, by_group) = &mut *load.0.lock();
-            by_group.resize(KEY_GROUPS, 0);
-            *records += std::mem::take(&mut self.records) as u64;
-            by_group.iter_mut().zip(&mut self.by_group).for_each(|(all, own)| *all += u64::from(std::mem::take(own)));
+            self.records = 0;
+            load.add(self.by_group.iter_mut().map(|own| std::mem::take(own).into()));
         }
     }
 }

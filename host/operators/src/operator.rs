@@ -16,9 +16,6 @@ use crate::reread::reread;
 use crate::runner::Runner;
 use crate::{Element, Failure, Fork, JobContext, Moment, Reject, dead_letters};
 
-/// In fair shares of an operator's records.
-const TOO_HOT: f64 = 1.3;
-
 pub struct Operator {
     pub(crate) runner: Runner,
     pub(crate) kind: Kind,
@@ -98,16 +95,6 @@ impl Operator {
     /// Differs between subtasks if they have not handled their broadcast changes alike.
     pub fn broadcast_digest(&self) -> u64 {
         self.runner.state.lock().broadcast_digest
-    }
-
-    /// Names this subtask's busiest key in the metrics, if no balance could make up for it.
-    pub fn report_hot_key(&self) {
-        let subtasks = &self.runner.metrics().subtasks;
-        let (total, own) = (subtasks.iter().map(|it| it.received.get()).sum::<u64>(), self.runner.own_metrics());
-        let traffic = own.traffic.lock();
-        let found = traffic.busiest_key().map(|(key, share)| (key, share * own.received.get() as f64 / total as f64));
-        let found = found.filter(|(_, share)| share * subtasks.len() as f64 > TOO_HOT);
-        *own.hot_key.lock() = found.and_then(|(key, share)| Some((self.runner.show_key(key)?, share)));
     }
 
     pub fn watermark(&self) -> i64 {

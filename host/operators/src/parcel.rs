@@ -6,9 +6,8 @@ use bytes::Bytes;
 use penstock_core::batch::{Meta, Payload, Span};
 use penstock_core::credit::Credit;
 use penstock_core::plan::Port;
-use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy)]
 pub struct Item {
     pub meta: Meta,
     pub row: Span,
@@ -17,19 +16,17 @@ pub struct Item {
 }
 
 /// The bytes behind the items of one batch, whichever subtasks they go to.
-#[derive(Serialize, Deserialize)]
 pub struct Decoded {
     pub edge: usize,
     pub port: Port,
     pub payload: Arc<Payload>,
     pub rows: Bytes,
     pub keys: Bytes,
-    #[serde(skip)]
     pub _credit: Credit,
 }
 
 /// One subtask's share of a batch.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub struct Parcel {
     pub(crate) decoded: Arc<Decoded>,
     pub(crate) items: Vec<Item>,

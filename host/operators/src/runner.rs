@@ -11,14 +11,15 @@ use penstock_core::function::{Call, Effects, Instance, Role, TimerChange, Trap};
 use penstock_core::keys::hash_key;
 use penstock_core::metrics::{OperatorMetrics, SubtaskMetrics};
 use penstock_core::plan::OperatorNode;
-use penstock_core::text::{excerpt, indented, printable};
-use penstock_formats::{format_time, row_to_json};
+use penstock_core::text::{indented, printable};
+use penstock_formats::format_time;
+use penstock_row::Malformed;
 use penstock_row::wire::EventKind;
-use penstock_row::{Malformed, Reader};
 use penstock_state::{KeyedStore, State};
 
 use crate::context::Wiring;
 use crate::emit::{Collector, breach};
+use crate::hot_key::show_key;
 use crate::pace::Pace;
 use crate::step::{Extra, Step};
 use crate::{Element, Failure, JobContext, Moment, Reject};
@@ -294,7 +295,7 @@ impl Runner {
             reject.is_fatal = step.kind == EventKind::Merge;
             return reject;
         }
-        let key = step.key.and_then(|key| self.show_key(self.state.lock().keys.key(key)));
+        let key = step.key.and_then(|key| show_key(self.node(), self.state.lock().keys.key(key)));
         let what = match step.details().extra {
             Extra::Bounds(start, end) => format!("the window from {} to {}", format_time(start), format_time(end)),
             _ => format!("the timer for {}", format_time(step.order().due)),
@@ -303,11 +304,6 @@ impl Runner {
     }
 
     /// As JSON. Bytes may follow the key.
-    pub fn show_key(&self, key: &[u8]) -> Option<String> {
-        let ty = self.node().key.as_ref()?;
-        row_to_json(Reader(key).value(ty).ok()?, ty).ok().map(|json| excerpt(json.as_bytes()))
-    }
-
     /// Counts late elements and, if the operator has a `late` output, sends them to it.
     pub fn late<'a>(&mut self, elements: impl ExactSizeIterator<Item = Element<'a>>) {
         self.metrics().late.add(elements.len() as u64);

@@ -1,6 +1,6 @@
 //! Samples of a job's streams, for whoever watches. They are few, so that watching does not slow the job.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -45,17 +45,35 @@ impl Taps {
             Some(Watched { allowances: allowances.collect(), hear }).filter(|it| !it.allowances.is_empty());
     }
 
+    pub fn watched(&self) -> BTreeSet<String> {
+        self.0.lock().iter().flat_map(|watched| watched.allowances.keys().cloned()).collect()
+    }
+
+    /// For a sample that another process of the job has taken.
+    pub fn pass_on(&self, stream: &str, record: Value) {
+        self.sample(|| stream.to_owned(), std::iter::once(record), |record| record);
+    }
+
     pub fn offer(&self, plan: &Plan, from: Producer, batches: &[Arc<Batch>]) {
-        let mut watched = self.0.lock();
-        let Some(Watched { allowances, hear }) = watched.as_mut().filter(|_| !batches.is_empty()) else { return };
-        let stream = plan.stream_name(from);
+        let records = batches.iter().flat_map(|batch| batch.records.iter().map(|meta| (meta, &batch.payload)));
+        if !batches.is_empty() {
+            self.sample(
+                || plan.stream_name(from),
+                records,
+                |(meta, it)| as_json(meta.span.of(&it.bytes), &it.encoding),
+            );
+        }
+    }
+
+    fn sample<T>(&self, stream: impl FnOnce() -> String, records: impl Iterator<Item = T>, show: impl Fn(T) -> Value) {
+        let Some(Watched { allowances, hear }) = &mut *self.0.lock() else { return };
+        let stream = stream();
         let Some((allowance, since)) = allowances.get_mut(&stream) else { return };
         let earned = std::mem::replace(since, Instant::now()).elapsed().as_secs_f64() * RECORDS_PER_SECOND;
         *allowance = (*allowance + earned).min(RECORDS_PER_SECOND);
-        let records = batches.iter().flat_map(|batch| batch.records.iter().map(|meta| (meta, &batch.payload)));
-        for (meta, payload) in records.take(*allowance as usize) {
+        for record in records.take(*allowance as usize) {
             *allowance -= 1.0;
-            hear(&stream, as_json(meta.span.of(&payload.bytes), &payload.encoding));
+            hear(&stream, show(record));
         }
     }
 }

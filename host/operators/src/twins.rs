@@ -20,6 +20,7 @@ use penstock_state::Mark;
 use serde_json::{Value, json};
 
 use crate::fork::Copied;
+use crate::hot_key::show_key;
 use crate::reread::reread;
 use crate::taps::as_json;
 use crate::{Element, Fork, JobContext, Moment, Operator, Parcel, Surroundings};
@@ -224,7 +225,7 @@ impl Twins {
                 return (format!("a timer or window due at {}", format_time(due)).into(), None);
             }
         };
-        let (payload, key) = (&element.decoded.payload, self.twins[0].operator.runner.show_key(element.key()));
+        let (payload, key) = (&element.decoded.payload, show_key(self.twins[0].operator.runner.node(), element.key()));
         (as_json(element.item.meta.span.of(&payload.bytes), &payload.encoding), key.and_then(|it| it.parse().ok()))
     }
 }

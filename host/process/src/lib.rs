@@ -1,7 +1,9 @@
 //! The process of one job: its connectors and components, and its end of the line to a server.
 
+mod follower;
 mod host;
 mod inbox;
+mod planning;
 mod reports;
 mod resources;
 mod served;

@@ -9,7 +9,7 @@ use penstock_core::keys::KEY_GROUPS;
 use penstock_core::metrics::{Latency, OperatorMetrics, SubtaskMetrics};
 use penstock_core::plan::{Consumer, Plan, Port, Producer, Route};
 use penstock_core::time::now;
-use penstock_dataflow::Job;
+use penstock_dataflow::{Job, hot_key};
 use penstock_protocol::messages::{Expected, Planned};
 use penstock_protocol::stats::{
     Bucket, GroupLoad, HotKey, KeyLoad, Load, LookupStats, OperatorStats, SinkStats, SourceStats, Stats, SubtaskStats,
@@ -62,7 +62,7 @@ pub fn function(info: &FunctionInfo) -> Function {
 }
 
 /// `ingest` has the `http:` sources.
-pub fn planned(plan: &Plan, ingest: &HashMap<String, TimeFormat>) -> Planned {
+pub fn planned(plan: &Plan, ingest: &HashMap<String, TimeFormat>, file_user: Option<String>) -> Planned {
     let edges = plan.edges.iter().map(|edge| {
         let (to, port) = match &edge.to {
             Consumer::Operator(inlet) => (&plan.operators[inlet.operator].name, inlet.port),
@@ -81,6 +81,7 @@ pub fn planned(plan: &Plan, ingest: &HashMap<String, TimeFormat>) -> Planned {
     Planned {
         outline: Outline { parallelism: plan.parallelism, streams, edges: edges.collect() },
         ingest: expected.collect(),
+        file_user,
     }
 }
 
@@ -105,17 +106,17 @@ fn lookups(metrics: &OperatorMetrics, capacity: usize) -> LookupStats {
 fn operator(plan: &Plan, index: usize, metrics: &OperatorMetrics) -> OperatorStats {
     let node = &plan.operators[index];
     let askers = if plan.inlets(index).any(|(_, inlet)| inlet.route == Route::Single) { 1 } else { plan.parallelism };
-    let subtask = |it: &SubtaskMetrics| SubtaskStats {
+    let subtask = |(subtask, it): (_, &SubtaskMetrics)| SubtaskStats {
         records: it.received.get(),
         busy_seconds: it.busy.seconds(),
         wasm_seconds: it.in_wasm.seconds(),
         keys: it.keys.get().unwrap_or(0),
         state_bytes: it.state_bytes.get().unwrap_or(0),
-        hot_key: it.hot_key.lock().clone().map(|(key, share)| HotKey { key, share }),
+        hot_key: hot_key(node, metrics, subtask).map(|(key, share)| HotKey { key, share }),
     };
     OperatorStats {
         name: node.name.clone(),
-        subtasks: metrics.subtasks.iter().map(subtask).collect(),
+        subtasks: metrics.subtasks.iter().enumerate().map(subtask).collect(),
         emitted: metrics
             .emitted
             .all()

@@ -8,15 +8,15 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-use parking_lot::Mutex;
 use penstock_core::connector::{BadSetting, LookupInfo, LookupSpec, SinkInfo, SinkSpec, SourceInfo, SourceSpec, Url};
 use penstock_core::fence::Fence;
 use penstock_core::function::Component;
+use penstock_core::recovery::is_passing;
 use penstock_core::secrets::Secrets;
 use penstock_job::unchecked;
 
 use crate::Host;
-use crate::inbox::Inbox;
+use crate::planning::{Known, Planner};
 
 type Loaded = Result<Arc<dyn Component>, String>;
 
@@ -24,11 +24,13 @@ type Loaded = Result<Arc<dyn Component>, String>;
 pub struct Resources<'a> {
     host: &'a Host,
     secrets: Secrets,
-    served: Option<(&'a Served, &'a BTreeMap<String, PathBuf>)>,
+    served: Option<(&'a Planner, &'a BTreeMap<String, String>)>,
     components: RefCell<HashMap<PathBuf, Loaded>>,
     pub aim: Aim,
     /// Why each database that could not be reached was not.
     pub unreached: RefCell<Vec<String>>,
+    /// The first connector that is a file.
+    pub(crate) file_user: RefCell<Option<String>>,
 }
 
 /// What a plan is made for.
@@ -44,18 +46,6 @@ pub enum Aim {
 /// How long `run` waits for a database at its start.
 const DATABASE_WAIT: Duration = Duration::from_secs(30);
 const DATABASES: &str = "`mysql://`, `mariadb://` or `postgres://`";
-
-/// What all plans of a server's job share. A swap finds its connectors here, so it does not touch their systems.
-pub(crate) struct Served {
-    pub fence: Arc<Fence>,
-    pub inbox: Arc<Inbox>,
-    pub sources: Known<SourceInfo>,
-    pub lookups: Known<LookupInfo>,
-    pub sinks: Known<SinkInfo>,
-}
-
-/// By name.
-pub(crate) type Known<T> = Mutex<HashMap<String, T>>;
 
 /// None for a path.
 fn scheme(url: &Url) -> Option<&str> {
@@ -91,15 +81,22 @@ impl<'a> Resources<'a> {
             components: RefCell::default(),
             aim: Aim::Run,
             unreached: RefCell::default(),
+            file_user: RefCell::default(),
         }
     }
 
-    pub(crate) fn on(self, served: &'a Served, components: &'a BTreeMap<String, PathBuf>) -> Resources<'a> {
+    pub(crate) fn on(self, served: &'a Planner, components: &'a BTreeMap<String, String>) -> Resources<'a> {
         Resources { served: Some((served, components)), ..self }
     }
 
-    fn served(&self) -> Option<&Served> {
+    fn served(&self) -> Option<&Planner> {
         self.served.map(|(served, _)| served)
+    }
+
+    fn note_files(&self, kind: &str, name: &str, url: &Url) {
+        if matches!(scheme(url), None | Some("sqlite")) && url.text != "-" {
+            self.file_user.borrow_mut().get_or_insert_with(|| format!("the {kind} `{name}`"));
+        }
     }
 
     fn probes(&self) -> bool {
@@ -130,12 +127,16 @@ impl penstock_job::Resources for Resources<'_> {
     }
 
     fn fence(&self) -> Option<Arc<Fence>> {
-        self.served().map(|served| served.fence.clone())
+        self.served().map(|served| Arc::new(served.setting.fence.clone()))
     }
 
     fn component(&self, url: &Url) -> Result<Arc<dyn Component>> {
-        if let Some((_, stored)) = self.served {
-            return self.host.load_stored(stored.get(&url.text).context("the server has no such component")?);
+        if let Some((served, digests)) = self.served {
+            let digest = digests.get(&url.text).context("the server has no such component")?;
+            let path = served.setting.components.fetch(digest, self.host.runtime()).inspect_err(|error| {
+                self.unreached.borrow_mut().extend(is_passing(error).then(|| format!("{error:#}")));
+            });
+            return self.host.load_stored(&path?);
         }
         let load = |path: &PathBuf| {
             self.host.locate(path, true).and_then(|it| self.host.load(&it)).map_err(|error| format!("{error:#}"))
@@ -145,7 +146,8 @@ impl penstock_job::Resources for Resources<'_> {
     }
 
     fn source(&self, spec: SourceSpec) -> Result<SourceInfo, BadSetting> {
-        let (inbox, runtime) = (self.served().map(|served| served.inbox.clone()), self.host.runtime());
+        self.note_files("source", &spec.name, &spec.url);
+        let (inbox, runtime) = (self.served().and_then(|served| served.inbox.clone()), self.host.runtime());
         once(self.served().map(|it| &it.sources), spec.name.clone(), || match scheme(&spec.url) {
             None => penstock_files::source(spec),
             Some("kafka") => penstock_kafka::source(spec, self.probes()),
@@ -166,18 +168,20 @@ impl penstock_job::Resources for Resources<'_> {
     }
 
     fn sink(&self, spec: SinkSpec) -> Result<SinkInfo, BadSetting> {
-        match scheme(&spec.url) {
+        self.note_files("sink", &spec.name, &spec.url);
+        let name = format!("{} {:?} {:?}", spec.name, spec.input_format, spec.input_columns);
+        once(self.served().map(|it| &it.sinks), name, || match scheme(&spec.url) {
             None => penstock_files::sink(spec),
             Some("kafka") => penstock_kafka::sink(spec, self.probes()),
             Some(scheme) if is_database_server(scheme) => {
-                let ask = || self.database(|| penstock_sql::sink(spec.clone(), self.host.runtime()), unchecked::sink);
-                once(self.served().map(|it| &it.sinks), format!("{} {:?}", spec.name, spec.input_columns), ask)
+                self.database(|| penstock_sql::sink(spec.clone(), self.host.runtime()), unchecked::sink)
             }
             other => unsupported(other, &format!("a file, a folder that ends in `/`, `-`, `kafka://`, {DATABASES}")),
-        }
+        })
     }
 
     fn lookup(&self, spec: LookupSpec) -> Result<LookupInfo, BadSetting> {
+        self.note_files("lookup", &spec.name, &spec.url);
         let runtime = self.host.runtime();
         once(self.served().map(|it| &it.lookups), spec.name.clone(), || match scheme(&spec.url) {
             Some(scheme) if scheme == "sqlite" || is_database_server(scheme) => {

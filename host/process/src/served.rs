@@ -6,44 +6,61 @@ use std::{fs, io, process, thread};
 
 use anyhow::{Context, Result};
 use crossbeam_channel::{Sender, unbounded};
+use penstock_dataflow::follow;
 use penstock_protocol::line::{self, Ear, Mouth};
 use penstock_protocol::messages::{Errand, FromProcess, Order, Request, ToProcess};
 use penstock_protocol::{Kind, Outcome};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
+use crate::follower::crew;
+use crate::planning::Planner;
 use crate::session::Session;
 use crate::{Host, reports};
+
+const NOT_FOR_USERS: &str = "this command is for a server to run";
 
 /// Returns only if it was not started by a server.
 pub fn serve_order(runtime: &Runtime) -> Result<()> {
     // If memory runs out, the system should take a job and leave the server.
     _ = fs::write("/proc/self/oom_score_adj", "500");
-    let (mouth, mut ear) = runtime.block_on(async { line::open(io::stdin().as_fd().try_clone_to_owned()?.into()) })?;
-    let (Order { cache, errand }, _) = runtime.block_on(ear.hear())?.context("this command is for a server to run")?;
+    let socket = io::stdin().as_fd().try_clone_to_owned()?.into();
+    let sockets = line::take_sockets(&socket).context(NOT_FOR_USERS)?;
+    let (mouth, mut ear) = runtime.block_on(async { line::open(socket) })?;
+    let (Order { cache, errand }, _) = runtime.block_on(ear.hear())?.context(NOT_FOR_USERS)?;
     let host = Host::new(Some(cache), runtime.handle().clone())?;
     let outcome = match errand {
         Errand::Compile(path) => {
             _ = rustix::process::nice(5);
-            runtime.spawn(async move {
-                _ = ear.hear::<Value>().await;
-                process::exit(1)
-            });
-            compile(&host, &fs::read(path)?)
+            runtime.spawn(exit_with_server(ear));
+            Some(compile(&host, &fs::read(path)?))
         }
         Errand::Job(order) => {
+            let crew = order.crew.clone().map(|order| crew(order, sockets));
             let session = Arc::new(Session::new(host, *order, mouth.clone()));
             runtime.spawn(listen(ear, mouth.clone(), session.clone()));
             let stopped = session.clone();
             ctrlc::set_handler(move || stopped.stop())?;
-            session.carry_out()
+            Some(session.carry_out(crew))
+        }
+        Errand::Follow(setting, order) => {
+            runtime.spawn(exit_with_server(ear));
+            // A signal to all of a node's processes must leave this one to the job's last checkpoint.
+            ctrlc::set_handler(|| {})?;
+            let planner = Arc::new(Planner::new(host, *setting, None));
+            follow(&crew(order, sockets), planner, runtime.handle().clone()).err().map(|error| Err(error.into()))
         }
     };
-    mouth.say(&FromProcess::Ended(outcome));
+    outcome.into_iter().for_each(|outcome| mouth.say(&FromProcess::Ended(outcome)));
     // The server ends the process once it has heard.
     loop {
         thread::park();
     }
+}
+
+async fn exit_with_server(mut ear: Ear) {
+    _ = ear.hear::<Value>().await;
+    process::exit(1)
 }
 
 fn compile(host: &Host, bytes: &[u8]) -> Outcome<Value> {
@@ -76,7 +93,7 @@ async fn listen(mut ear: Ear, mouth: Mouth, session: Arc<Session>) {
             ToProcess::Ask(id, request) => mouth.say(&FromProcess::Answer(id, session.answer(request))),
             ToProcess::Watch(streams) => session.watch(streams),
             ToProcess::Lines { source, asked_for, first_line } => {
-                session.served.inbox.deliver(&source, (asked_for, first_line, bytes));
+                session.inbox.deliver(&source, (asked_for, first_line, bytes));
             }
             ToProcess::Stop => session.stop(),
         }

@@ -10,23 +10,23 @@ use penstock_checkpoint::{Place, Resume, Store};
 use penstock_core::function::Level;
 use penstock_core::plan::Plan;
 use penstock_core::recovery::Checkpoints;
-use penstock_dataflow::{CHECKPOINT_EVERY, Checkpointing, Ending, Job, Leave, Shadow};
+use penstock_dataflow::{CHECKPOINT_EVERY, Checkpointing, Crew, Ending, Job, Leave, Shadow};
 use penstock_protocol::line::Mouth;
 use penstock_protocol::messages::{Draft, FromProcess, JobOrder, Planned, Purpose, Request};
 use penstock_protocol::{Kind, Outcome, views};
 use serde_json::{Value, json};
 
 use crate::inbox::Inbox;
-use crate::resources::Served;
-use crate::{Host, Resources, reports};
+use crate::planning::Planner;
+use crate::{Host, reports};
 
 const LOG_LINES_PER_SECOND: u64 = 1000;
 
 pub struct Session {
-    host: Host,
+    planner: Planner,
     order: JobOrder,
     mouth: Mouth,
-    pub served: Served,
+    pub inbox: Arc<Inbox>,
     job: OnceLock<Job>,
     is_stopping: AtomicBool,
     watched: Mutex<Vec<String>>,
@@ -55,42 +55,44 @@ fn limited_log(mouth: Mouth) -> impl Fn(Level, &str) + Send + Sync {
 
 impl Session {
     pub fn new(host: Host, order: JobOrder, mouth: Mouth) -> Session {
-        let (fence, inbox) = (Arc::new(order.fence.clone()), Arc::new(Inbox::new(mouth.clone(), order.id.clone())));
-        let served =
-            Served { fence, inbox, sources: Mutex::default(), lookups: Mutex::default(), sinks: Mutex::default() };
+        let inbox = Arc::new(Inbox::new(mouth.clone(), order.id.clone()));
+        let planner = Planner::new(host, order.setting.clone(), Some(inbox.clone()));
         let (job, is_stopping, watched, shadow) = Default::default();
-        Session { host, order, mouth, served, job, is_stopping, watched, shadow }
+        Session { planner, order, mouth, inbox, job, is_stopping, watched, shadow }
     }
 
     fn plan(&self, draft: &Draft) -> Outcome<(Plan, Planned)> {
-        let resources = Resources::local(&self.host, self.order.secrets.clone()).on(&self.served, &draft.components);
-        let plan = match penstock_job::plan(&draft.definition, &resources) {
-            Err(invalid) if !resources.unreached.borrow().is_empty() => return Err(Kind::Passing.because(invalid)),
-            plan => plan?,
-        };
-        let planned = reports::planned(&plan, &self.served.inbox.time_formats.lock());
-        Ok((Plan { name: self.order.name.clone(), revision: draft.revision, ..plan }, planned))
+        let mut draft = draft.clone();
+        draft.definition.parallelism = penstock_job::parallelism(&draft.definition).or(self.order.cores);
+        let (plan, file_user) = self.planner.plan(&draft)?;
+        let planned = reports::planned(&plan, &self.inbox.time_formats.lock(), file_user);
+        let recipe =
+            self.order.crew.as_ref().map(|_| self.planner.recipe(draft, &plan)).transpose()?.unwrap_or_default();
+        Ok((Plan { name: self.order.name.clone(), recipe, ..plan }, planned))
     }
 
-    pub fn carry_out(&self) -> Outcome<Value> {
-        let JobOrder { draft, state_dir, savepoint, purpose, .. } = &self.order;
+    pub fn carry_out(&self, crew: Option<Crew>) -> Outcome<Value> {
+        let JobOrder { draft, savepoint, purpose, tenure, .. } = &self.order;
         let (plan, planned) = self.plan(draft)?;
         self.mouth.say(&FromProcess::Planned(planned));
-        let place = |url: &String| Place::new(url, self.host.runtime());
-        let savepoint = savepoint.as_ref().map(place).transpose()?;
-        let resume = Resume { place: place(state_dir)?, savepoint, may_drop: draft.drop_state.clone() };
+        let savepoint = savepoint.as_ref().map(|url| Place::new(url, self.planner.host.runtime())).transpose()?;
+        let resume = Resume {
+            place: self.planner.place()?,
+            savepoint,
+            may_drop: draft.drop_state.clone(),
+            tenure: tenure.clone(),
+        };
         Ok(match purpose {
             Purpose::Check => resume.check(&plan).map(|()| Value::Null)?,
             Purpose::Settle => Store::open(&resume, &plan)?.begin().map(|()| Value::Null)?,
-            Purpose::Run => json!(self.run(plan, resume)? == Ending::Finished),
+            Purpose::Run => json!(self.run(plan, resume, crew)? == Ending::Finished),
         })
     }
 
-    fn run(&self, plan: Plan, resume: Resume) -> Result<Ending> {
-        let limit = plan.state_memory.unwrap_or(usize::MAX).min(self.order.state_memory);
-        let (memory, every) = (self.host.state_memory(limit, Some(&resume.place)), plan.checkpoint_every);
-        let log = Box::new(limited_log(self.mouth.clone()));
-        let job = self.job.get_or_init(|| Job::new(plan, memory, log, self.host.runtime().clone()));
+    fn run(&self, plan: Plan, resume: Resume, crew: Option<Crew>) -> Result<Ending> {
+        let (memory, every) = (self.planner.memory(&plan), plan.checkpoint_every);
+        let (log, runtime) = (Box::new(limited_log(self.mouth.clone())), self.planner.host.runtime().clone());
+        let job = self.job.get_or_init(|| Job::new(plan, memory, log, runtime).leading(crew));
         self.update_taps(&self.watched.lock());
         if self.is_stopping.load(SeqCst) {
             job.stop();
@@ -104,10 +106,12 @@ impl Session {
             has_begun.store(true, SeqCst);
             self.mouth.say(&FromProcess::Begun);
         };
-        // Somebody may be waiting to hear how the first start went.
+        // Somebody may be waiting to hear how the first start went. In a cluster, each attempt has processes of its own.
         let retry = |error: &Error, _| {
             *self.shadow.lock() = None;
-            has_begun.load(SeqCst).then(|| self.mouth.say(&FromProcess::Retrying(format!("{error:#}")))).is_some()
+            (has_begun.load(SeqCst) && self.order.tenure.is_none())
+                .then(|| self.mouth.say(&FromProcess::Retrying(format!("{error:#}"))))
+                .is_some()
         };
         let ending = job.run(Some(Checkpointing {
             every: every.unwrap_or(CHECKPOINT_EVERY),

@@ -55,6 +55,9 @@ impl std::error::Error for Fault {}
 
 impl From<anyhow::Error> for Fault {
     fn from(error: anyhow::Error) -> Fault {
+        if let Some(Fault { kind, .. }) = error.downcast_ref() {
+            return kind.because(&error);
+        }
         let kind = match error.downcast_ref() {
             Some(Obstacle::NeedsRestart(_)) => Kind::NeedsRestart,
             Some(Obstacle::Unsettled) => Kind::Unsettled,

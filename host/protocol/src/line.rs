@@ -1,10 +1,17 @@
 //! The socket between a server and one of its processes. A frame is a line of JSON, and then any bytes.
 
+use std::io::{IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
 use anyhow::Result;
 use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
+    recvmsg, sendmsg,
+};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::net::unix::OwnedReadHalf;
@@ -17,6 +24,32 @@ const FRAME_BYTES: usize = 256 << 20;
 pub struct Mouth(UnboundedSender<Bytes>);
 
 pub struct Ear(FramedRead<OwnedReadHalf, LengthDelimitedCodec>);
+
+const SOCKETS_AT_ONCE: usize = 200;
+const SOCKETS_SPACE: usize = rustix::cmsg_space!(ScmRights(SOCKETS_AT_ONCE));
+
+/// Comes before the line is opened. Each byte brings some sockets, until one brings none.
+pub fn give_sockets(line: &UnixStream, sockets: &[UnixStream]) -> Result<()> {
+    let sockets: Vec<_> = sockets.iter().map(AsFd::as_fd).collect();
+    for some in sockets.chunks(SOCKETS_AT_ONCE).chain([&[][..]]) {
+        let mut space = [MaybeUninit::uninit(); SOCKETS_SPACE];
+        let mut rights = SendAncillaryBuffer::new(&mut space);
+        rights.push(SendAncillaryMessage::ScmRights(some));
+        sendmsg(line, &[IoSlice::new(&[0])], &mut rights, SendFlags::NOSIGNAL)?;
+    }
+    Ok(())
+}
+
+pub fn take_sockets(line: &UnixStream) -> Result<Vec<UnixStream>> {
+    let mut sockets = Vec::new();
+    loop {
+        let mut space = [MaybeUninit::uninit(); SOCKETS_SPACE];
+        let mut rights = RecvAncillaryBuffer::new(&mut space);
+        recvmsg(line, &mut [IoSliceMut::new(&mut [0])], &mut rights, RecvFlags::CMSG_CLOEXEC)?;
+        let Some(RecvAncillaryMessage::ScmRights(some)) = rights.drain().next() else { return Ok(sockets) };
+        sockets.extend(some.map(UnixStream::from));
+    }
+}
 
 /// Needs a runtime. Once all `Mouth`s are gone and what they said is written, the other side hears the end.
 pub fn open(socket: UnixStream) -> Result<(Mouth, Ear)> {

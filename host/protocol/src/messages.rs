@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
+use penstock_checkpoint::ComponentFiles;
 use penstock_core::fence::Fence;
 use penstock_core::secrets::Secrets;
+use penstock_core::tenure::Tenure;
 use penstock_job::Definition;
 use penstock_row::Type;
 use serde::{Deserialize, Serialize};
@@ -22,8 +25,8 @@ pub const COMMAND: &str = "server-process";
 pub struct Draft {
     pub revision: u64,
     pub definition: Definition,
-    /// By `NAME@VERSION`.
-    pub components: BTreeMap<String, PathBuf>,
+    /// The digest of each `NAME@VERSION`.
+    pub components: BTreeMap<String, String>,
     pub drop_state: Vec<String>,
 }
 
@@ -40,6 +43,27 @@ pub enum Errand {
     /// Ends with the component's functions.
     Compile(PathBuf),
     Job(Box<JobOrder>),
+    /// Runs some workers of a job that another node leads. It ends only with a fault.
+    Follow(Box<Setting>, CrewOrder),
+}
+
+/// What a node gives each process of a job.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Setting {
+    pub state_dir: String,
+    pub components: ComponentFiles,
+    pub fence: Fence,
+    pub secrets: Secrets,
+    pub state_memory: usize,
+}
+
+/// The sockets come before the order: one to each other process, and then the lines between leader and followers.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct CrewOrder {
+    /// The nodes' addresses, with the leader's first.
+    pub names: Vec<String>,
+    pub own: usize,
+    pub patience: Duration,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -49,11 +73,13 @@ pub struct JobOrder {
     pub id: String,
     pub draft: Draft,
     pub purpose: Purpose,
-    pub state_dir: String,
     pub savepoint: Option<String>,
-    pub fence: Fence,
-    pub secrets: Secrets,
-    pub state_memory: usize,
+    pub setting: Setting,
+    /// The rest is a cluster's.
+    pub tenure: Option<Tenure>,
+    pub crew: Option<CrewOrder>,
+    /// The parallelism of a job that names none.
+    pub cores: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -125,6 +151,9 @@ pub struct Planned {
     pub outline: Outline,
     /// By `http:` source.
     pub ingest: BTreeMap<String, Expected>,
+    /// A source, sink or lookup that is a file.
+    #[serde(default)]
+    pub file_user: Option<String>,
 }
 
 /// What a line must be, so that it cannot stop the job.

@@ -79,12 +79,37 @@ pub struct Job {
     pub definition: Value,
     #[serde(flatten)]
     pub outline: Outline,
-    /// The id and resident memory of its process.
+    /// In a cluster, where it runs. The first node holds it, and reads and writes for it.
+    #[serde(default)]
+    pub nodes: Vec<Share>,
+    /// Why it is kept to some of a cluster's nodes.
+    pub kept: Option<String>,
+    /// The id and resident memory of its process, or of the one on its first node.
     pub pid: Option<u32>,
     pub memory_bytes: Option<u64>,
     pub stats: Option<Stats>,
     /// The latest, while it runs.
     pub rates: Option<Sample>,
+}
+
+/// One node's part in a job.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Share {
+    pub node: String,
+    pub subtasks: Vec<usize>,
+}
+
+/// A member of a cluster.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Node {
+    /// On the mesh.
+    pub address: String,
+    /// `up`, `late` with its heartbeat, or `leaving`.
+    pub state: String,
+    pub version: String,
+    pub cores: usize,
+    /// Those that it holds.
+    pub jobs: Vec<String>,
 }
 
 /// A catalog stores it.

@@ -4,18 +4,23 @@ use std::fs::{self, DirBuilder, File};
 use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use penstock_checkpoint::ComponentFiles;
 use penstock_core::connector::resolved;
 use penstock_core::fence::Fence;
 use penstock_core::secrets::Secrets;
 use penstock_core::text::excerpt;
+use penstock_protocol::messages::Setting;
 use penstock_protocol::{Kind, Outcome};
 use penstock_sql::catalog::Catalog;
 use rustix::io::{FdFlags, fcntl_setfd};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+
+use crate::cluster::{Cluster, ClusterSettings};
 
 pub struct Settings {
     pub data_dir: PathBuf,
@@ -38,6 +43,8 @@ pub(crate) struct Base {
     pub settings: Settings,
     pub catalog: Catalog,
     pub fence: Fence,
+    pub components: ComponentFiles,
+    pub cluster: Option<Arc<Cluster>>,
     lock: File,
     _processes_lock: File,
 }
@@ -87,12 +94,11 @@ async fn lock(path: &Path, patience: Duration) -> Result<Option<File>> {
 }
 
 impl Base {
-    pub async fn open(mut settings: Settings) -> Result<Base> {
+    pub async fn open(mut settings: Settings, cluster: Option<ClusterSettings>) -> Result<Base> {
         settings.data_dir = resolved(&settings.data_dir);
         let folder = &settings.data_dir;
         let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
-        made.and_then(|()| fs::create_dir_all(folder.join("components")))
-            .with_context(|| format!("cannot keep data in {} (`--data-dir`)", folder.display()))?;
+        made.with_context(|| format!("cannot keep data in {} (`--data-dir`)", folder.display()))?;
         let Some(own) = lock(&folder.join("lock"), Duration::from_secs(1)).await? else {
             bail!("another server is using {}", folder.display());
         };
@@ -107,9 +113,24 @@ impl Base {
         let state = settings.state_dir.as_ref().map(|url| PathBuf::from(url.trim_start_matches("file://")));
         let private = settings.private.iter().chain([folder]).chain(&state).map(|path| resolved(path)).collect();
         let fence = Fence { root: root.transpose()?, private };
-        let catalog = Catalog::open(&folder.join("catalog.db")).await?;
-        fs::set_permissions(folder.join("catalog.db"), std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
-        Ok(Base { settings, catalog, fence, lock: own, _processes_lock: inherited })
+        let (cluster, catalog) = match cluster {
+            Some(cluster) => {
+                let cluster = Cluster::join(cluster, &settings, fence.root.as_deref()).await?;
+                let catalog = cluster.catalog.clone();
+                (Some(Arc::new(cluster)), catalog)
+            }
+            None => {
+                let catalog = Catalog::open(&folder.join("catalog.db")).await?;
+                fs::set_permissions(folder.join("catalog.db"), std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+                (None, catalog)
+            }
+        };
+        // A lone server's are its only copies, which a node must not take for its own and clear away.
+        let shared = settings.state_dir.clone().filter(|_| cluster.is_some());
+        let components =
+            ComponentFiles { folder: folder.join(if shared.is_some() { "copies" } else { "components" }), shared };
+        fs::create_dir_all(&components.folder)?;
+        Ok(Base { settings, catalog, fence, components, cluster, lock: own, _processes_lock: inherited })
     }
 
     /// A local client looks for its port here before it sends the token.
@@ -118,8 +139,14 @@ impl Base {
         Ok(write!(&self.lock, "{port}")?)
     }
 
-    pub fn component_path(&self, digest: &str) -> PathBuf {
-        self.settings.data_dir.join("components").join(format!("{}.wasm", digest.trim_start_matches("sha256:")))
+    pub fn setting(&self, job: &str, id: &str) -> Setting {
+        Setting {
+            state_dir: self.state_dir(job, id),
+            components: self.components.clone(),
+            fence: self.fence.clone(),
+            secrets: self.settings.secrets.clone(),
+            state_memory: (self.settings.job_memory / 2) as usize,
+        }
     }
 
     pub fn state_dir(&self, job: &str, id: &str) -> String {

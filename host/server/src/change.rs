@@ -44,6 +44,9 @@ impl Job {
         let (current, state) = (self.revision().ok(), self.shown.lock().standing.state);
         let number = current.as_ref().map_or(1, |current| current.number + 1);
         let mut next = Revision { detail, ..Revision::new(&self.base, number, definition, cause).await? };
+        if let Some(current) = current.as_ref().filter(|_| cause != Cause::Changed) {
+            next.files.clone_from(&current.files);
+        }
         let difference =
             current.as_ref().map_or(Ok(Difference::Other(String::new())), |current| next.difference(current))?;
         let runs = matches!(state, State::Running | State::Failed) || (starts && state != State::Paused);
@@ -118,7 +121,7 @@ impl Job {
             self.propose(turn, &Revision { planned: self.revision()?.planned.clone(), ..next.clone() }).await?;
             self.catch_up().await;
         }
-        let draft = next.draft(&self.base, &options.drop_state);
+        let draft = next.draft(&options.drop_state);
         let fault = match process.ask(Request::Swap { draft, force: options.force, is_dry: options.is_dry }).await {
             Some(Ok(_)) if options.is_dry => return Ok(()),
             Some(Ok(planned)) => return self.confirm(turn, Revision { planned, ..next.clone() }).await,
@@ -140,7 +143,7 @@ impl Job {
 
     /// Plans a revision and tries it against the stored state, in a process of its own.
     pub(crate) async fn check(self: &Arc<Job>, revision: &Revision, options: &Options) -> Outcome<Planned> {
-        let process = self.launch(revision, Purpose::Check, options)?;
+        let process = self.launch(revision, Purpose::Check, options).await?;
         let too_slow = || Kind::Invalid.because(format!("checking the job took more than {OPENING_PATIENCE:?}"));
         process.ended_within(OPENING_PATIENCE).await.ok_or_else(too_slow)?.map_err(refusal)?;
         Ok(process.planned.get().cloned().unwrap_or_default())
@@ -152,7 +155,7 @@ impl Job {
         self.halt().await;
         let started = match runs {
             true => self.start(&next, options).await,
-            false => self.launch(&next, Purpose::Settle, options)?.ended().await.map(drop).map_err(refusal),
+            false => self.launch(&next, Purpose::Settle, options).await?.ended().await.map(drop).map_err(refusal),
         };
         if let Err(fault) = started {
             if was_running && next.cause != Cause::AutomaticRollback {
@@ -171,9 +174,9 @@ impl Job {
         self.tell(Level::Info, &format!("restarting before the change: {reason}"));
         let (current, state) = (self.revision()?, self.shown.lock().standing.state);
         self.halt().await;
-        let settled = self.launch(&current, Purpose::Settle, &Options::default())?.ended().await;
+        let settled = self.launch(&current, Purpose::Settle, &Options::default()).await?.ended().await;
         if state == State::Running {
-            self.launch(&current, Purpose::Run, &Options::default())?;
+            self.launch(&current, Purpose::Run, &Options::default()).await?;
         }
         settled.map(drop).map_err(refusal)
     }
@@ -182,13 +185,13 @@ impl Job {
         if next.number == 1 {
             self.set_standing(State::Running, None).await?;
         }
-        self.base.catalog.propose(&self.id, next.number, next, &next.uses()).await?;
+        self.catalog.propose(&self.id, next.number, next, &next.uses()).await?;
         turn.proposed = Some(next.clone());
         Ok(())
     }
 
     pub(crate) async fn confirm(&self, turn: &mut Turn, revision: Revision) -> Outcome<()> {
-        self.base.catalog.confirm(&self.id, revision.number, &revision, revision.rollback_until).await?;
+        self.catalog.confirm(&self.id, revision.number, &revision, revision.rollback_until).await?;
         (turn.proposed, turn.quick_restarts) = (None, 0);
         let components: Vec<_> =
             revision.references().iter().map(|(operator, it)| format!(", {operator} = {it}")).collect();

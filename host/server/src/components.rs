@@ -1,11 +1,12 @@
 //! Components, stored by digest and versioned by name.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
+use penstock_checkpoint::ComponentFiles;
 use penstock_core::text::{excerpt, quoted_list, suggestion};
 use penstock_core::time::now;
 use penstock_formats::format_time;
@@ -15,9 +16,11 @@ use penstock_protocol::{Fault, Kind, Outcome};
 use penstock_sql::catalog::Deleted;
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
+use tokio::runtime::Handle;
 use tokio::sync::{Mutex, Semaphore};
 
 use crate::base::{Base, blocking, check_name, detached};
+use crate::cluster::Seats;
 use crate::process::Process;
 
 const COMPILERS: usize = 2;
@@ -78,36 +81,43 @@ impl Base {
 impl Components {
     pub(crate) async fn open(base: Arc<Base>) -> Result<Components> {
         let components = Components { base, compilers: Semaphore::new(COMPILERS), turn: Mutex::default() };
-        components.remove_unlisted(|_| true).await.map(|()| components)
+        components.remove_unlisted().await.map(|()| components)
     }
 
-    fn folder(&self) -> PathBuf {
-        self.base.settings.data_dir.join("components")
-    }
-
-    async fn remove_unlisted(&self, may_go: impl Fn(&PathBuf) -> bool) -> Result<()> {
-        let listed: Vec<Component> = self.base.catalog.components(None).await?;
-        let listed: Vec<_> = listed.iter().map(|component| self.base.component_path(&component.digest)).collect();
+    /// What a crash has left, and a node's copies of what has been deleted.
+    async fn remove_unlisted(&self) -> Result<()> {
+        let (listed, files) = (self.base.catalog.components::<Component>(None).await?, &self.base.components);
+        let listed: Vec<_> = listed.iter().map(|component| files.path(&component.digest)).collect();
         let own = |path: &PathBuf| {
             path.file_name().is_some_and(|name| name.len() == 69 || name.as_encoded_bytes().starts_with(b".upload"))
         };
-        let files = fs::read_dir(self.folder())?.flatten().map(|entry| entry.path());
-        Ok(files.filter(|path| own(path) && may_go(path) && !listed.contains(path)).try_for_each(fs::remove_file)?)
+        let files = fs::read_dir(&files.folder)?.flatten().map(|entry| entry.path());
+        Ok(files.filter(|path| own(path) && !listed.contains(path)).try_for_each(fs::remove_file)?)
+    }
+
+    async fn with_files<T: Send + 'static>(
+        &self,
+        act: impl FnOnce(&ComponentFiles, &Handle) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let base = self.base.clone();
+        blocking(move || act(&base.components, &Handle::current())).await
     }
 
     pub async fn list(&self) -> Outcome<Vec<Component>> {
         Ok(self.base.catalog.components(None).await?)
     }
 
-    pub async fn find(&self, reference: &str) -> Outcome<(Component, PathBuf)> {
-        let component = self.base.component(reference).await?;
-        let path = self.base.component_path(&component.digest);
-        Ok((component, path))
+    pub async fn find(&self, reference: &str) -> Outcome<Component> {
+        self.base.component(reference).await
+    }
+
+    pub async fn file(&self, reference: &str) -> Outcome<PathBuf> {
+        let digest = self.find(reference).await?.digest;
+        Ok(self.with_files(move |files, runtime| files.fetch(&digest, runtime)).await?)
     }
 
     pub fn begin_upload(&self) -> Outcome<Upload> {
-        let file = NamedTempFile::with_prefix_in(".upload", self.folder()).map_err(anyhow::Error::from)?;
-        Ok(Upload { file, digest: Sha256::new(), bytes: 0 })
+        Ok(Upload { file: self.base.components.new_file()?, digest: Sha256::new(), bytes: 0 })
     }
 
     /// Also returns whether the version is new.
@@ -122,17 +132,12 @@ impl Components {
                 None => this.compile(&name, file.path().to_owned()).await?,
             };
             let _turn = this.turn.lock().await;
+            let stored = digest.clone();
+            this.with_files(move |files, runtime| files.store(&stored, file, runtime)).await?;
             let known: Vec<Component> = catalog.components_with(&digest).await?;
             if let Some(same) = known.into_iter().find(|known| known.name == name) {
                 return Ok((same, false));
             }
-            let (path, folder) = (this.base.component_path(&digest), this.folder());
-            blocking(move || {
-                file.as_file().sync_all()?;
-                file.persist(path)?;
-                Ok(File::open(folder)?.sync_all()?)
-            })
-            .await?;
             let uploaded = format_time(now());
             let about =
                 |version| Component { name: name.clone(), version, digest: digest.clone(), bytes, uploaded, functions };
@@ -144,7 +149,7 @@ impl Components {
     /// Leaves the compiled code in the cache, where a job finds it.
     async fn compile(&self, name: &str, path: PathBuf) -> Outcome<Vec<Function>> {
         let (_permit, limit) = (self.compilers.acquire().await, self.base.settings.compile_time);
-        let process = Process::spawn(&self.base, name, Errand::Compile(path), Box::new(|_, _| {}))?;
+        let process = Process::spawn(&self.base, name, Errand::Compile(path), Seats::default(), Box::new(|_, _| {}))?;
         let too_slow = || Kind::Invalid.because(format!("it took more than {limit:?} to compile (`--compile-time`)"));
         let functions = process.ended_within(limit).await.unwrap_or_else(|| Err(too_slow()));
         let functions =
@@ -155,8 +160,16 @@ impl Components {
     /// A bare name stands for all its versions.
     pub async fn delete(&self, reference: &str) -> Outcome<()> {
         let ((name, version), _turn) = (parse(reference)?, self.turn.lock().await);
+        let before: Vec<Component> = self.base.catalog.components(Some(name)).await?;
         match self.base.catalog.delete_component(name, version).await? {
-            Deleted::Done => Ok(self.remove_unlisted(|path| path.extension().is_some()).await?),
+            Deleted::Done => {
+                for Component { digest, .. } in before {
+                    if self.base.catalog.components_with::<Component>(&digest).await?.is_empty() {
+                        self.with_files(move |files, runtime| files.delete(&digest, runtime)).await?;
+                    }
+                }
+                Ok(())
+            }
             Deleted::NotFound => Err(self.base.no_component(reference, name).await?),
             Deleted::InUse(jobs) => Err(Kind::Conflict.because(format!(
                 "`{reference}` is in use by {}: live, in a shadow run, or as what a recent swap would roll back to",

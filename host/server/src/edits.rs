@@ -69,7 +69,7 @@ impl Job {
     }
 
     async fn revisions(&self) -> Outcome<Vec<Revision>> {
-        Ok(self.base.catalog.revisions(&self.id, 1, self.revision()?.number).await?)
+        Ok(self.catalog.revisions(&self.id, 1, self.revision()?.number).await?)
     }
 
     /// The latest first.

@@ -13,7 +13,7 @@ use penstock_core::text::{excerpt, suggestion};
 use penstock_formats::{BadValue, Decoder, split_records, utf8};
 use penstock_protocol::messages::{Expected, ToProcess};
 use penstock_protocol::views::{Accepted, State};
-use penstock_protocol::{Kind, Outcome};
+use penstock_protocol::{Fault, Kind, Outcome};
 use penstock_sql::catalog::{Batch, Receipt};
 use tokio::sync::{oneshot, watch};
 
@@ -105,7 +105,7 @@ impl Job {
         let mut inlets = self.inlets.lock().await;
         if !inlets.contains_key(source) {
             let ((batches, next_line), mut backlog) =
-                (self.base.catalog.backlog(&self.id, source).await?, Backlog::default());
+                (self.catalog.backlog(&self.id, source).await?, Backlog::default());
             batches.into_iter().for_each(|(next_line, bytes)| backlog.push(next_line, bytes));
             let backlog = watch::Sender::new(Backlog { next_line, ..backlog });
             inlets.insert(
@@ -129,11 +129,9 @@ impl Job {
         lines.extend(lines.last().is_some_and(|last| *last != b'\n').then_some(b'\n'));
         let (key, inlet) = (key.map(|key| (key, sha256(&lines))), self.inlet(&source).await?);
         let known = match &key {
-            Some((key, digest)) => self
-                .base
-                .catalog
-                .receipt(&self.id, &source, key)
-                .await?
+            // One whose answer was lost may not be in the backlog yet, and then goes the long way.
+            Some((key, digest)) => (self.catalog.receipt(&self.id, &source, key).await?)
+                .filter(|(_, line)| *line < inlet.backlog.borrow().next_line)
                 .map(|(known, line)| if known == *digest { Receipt::Repeated(line) } else { Receipt::Mismatch }),
             None => None,
         };
@@ -181,27 +179,23 @@ impl Job {
         let (receipt, answer) = oneshot::channel();
         inlet.waiting.lock().push(Posted { lines, key, receipt });
         let writing = inlet.writing.lock().await;
-        let (all, first_line) = (std::mem::take(&mut *inlet.waiting.lock()), inlet.backlog.borrow().next_line);
+        let (all, known) = (std::mem::take(&mut *inlet.waiting.lock()), inlet.backlog.borrow().next_line);
         let batches = all.iter().map(|Posted { lines, key, .. }| Batch {
             lines,
             count: count_lines(lines),
             key: key.as_ref().map(|(key, digest)| (&**key, &**digest)),
         });
         let batches: Vec<_> = batches.collect();
-        let stored = if all.is_empty() {
-            Ok(vec![])
-        } else {
-            self.base.catalog.append(&self.id, source, first_line, &batches).await
-        };
-        let new = batches.iter().zip(stored.iter().flatten()).filter(|(_, receipt)| matches!(receipt, Receipt::New(_)));
-        let (count, bytes) =
-            new.fold((0, 0), |(count, bytes), (it, _)| (count + it.count, bytes + it.lines.len() as u64));
-        if count > 0 {
-            inlet.backlog.send_modify(|backlog| backlog.push(first_line + count, bytes));
+        let stored =
+            if all.is_empty() { Ok((vec![], known)) } else { self.catalog.append(&self.id, source, &batches).await };
+        if let Some((receipts, next_line)) = stored.as_ref().ok().filter(|(_, next_line)| *next_line > known) {
+            let new = batches.iter().zip(receipts).filter(|(_, receipt)| matches!(receipt, Receipt::New(_)));
+            let bytes = new.map(|(it, _)| it.lines.len() as u64).sum::<u64>().max(1);
+            inlet.backlog.send_modify(|backlog| backlog.push(*next_line, bytes));
         }
         drop(writing);
-        match stored.map_err(|error| Kind::Failed.because(error.context("cannot store the lines"))) {
-            Ok(receipts) => {
+        match stored.map_err(|error| Fault::from(error.context("cannot store the lines"))) {
+            Ok((receipts, _)) => {
                 all.into_iter().zip(receipts).for_each(|(posted, receipt)| _ = posted.receipt.send(Ok(receipt)))
             }
             Err(fault) => all.into_iter().for_each(|posted| _ = posted.receipt.send(Err(fault.clone()))),
@@ -223,11 +217,7 @@ impl Job {
                     .get(backlog.batches.partition_point(|it| it.1 < most))
                     .map_or(backlog.next_line, |it| it.0)
             };
-            if until <= line {
-                Ok((line, vec![]))
-            } else {
-                self.base.catalog.lines(&self.id, &source, line, until).await
-            }
+            if until <= line { Ok((line, vec![])) } else { self.catalog.lines(&self.id, &source, line, until).await }
         };
         let fetched: Result<_> = tokio::select! { fetched = fetch => fetched, _ = process.ended() => return };
         match fetched {
@@ -243,7 +233,7 @@ impl Job {
 
     /// If it fails, the next does its work.
     pub(crate) async fn trim(self: Arc<Job>, source: String, line: u64) -> Result<()> {
-        self.base.catalog.trim(&self.id, &source, line).await?;
+        self.catalog.trim(&self.id, &source, line).await?;
         self.inlet(&source).await?.backlog.send_modify(|backlog| {
             backlog.trimmed_bytes = backlog.bytes_before(line);
             backlog.batches.drain(..backlog.batches.partition_point(|(next, _)| *next <= line));

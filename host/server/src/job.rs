@@ -2,8 +2,13 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::{Duration, Instant};
+
+use penstock_core::keys::share_of;
+use penstock_core::tenure::Tenure;
+use penstock_sql::catalog::Catalog;
 
 use anyhow::Result;
 use futures_util::Stream;
@@ -36,6 +41,14 @@ pub struct Job {
     pub(crate) id: String,
     pub(crate) base: Arc<Base>,
     pub(crate) place: Place,
+    /// In a cluster, it can be written only during `tenure`, which began before `since`.
+    pub(crate) catalog: Catalog,
+    pub(crate) tenure: Option<Tenure>,
+    pub(crate) since: Instant,
+    /// It has been deleted or has gone to another node, or the server is stopping.
+    pub(crate) is_over: AtomicBool,
+    /// Whether a look at its place in the cluster is under way.
+    pub(crate) is_tended: AtomicBool,
     pub(crate) shown: Mutex<Shown>,
     /// Whatever changes the job holds this. It is fair, which puts changes that race in order.
     pub(crate) turn: tokio::sync::Mutex<Turn>,
@@ -63,8 +76,8 @@ pub(crate) struct Turn {
     /// A revision that the job may or may not have taken. Its checkpoint tells.
     pub proposed: Option<Revision>,
     pub quick_restarts: u32,
-    /// It has been deleted, or the server is stopping.
-    pub is_over: bool,
+    /// Whether its earlier holders can commit no more.
+    pub has_shut_out: bool,
 }
 
 /// Tells the process when a tap has been let go.
@@ -77,8 +90,19 @@ impl Drop for Tapped {
 }
 
 impl Job {
-    pub(crate) fn new(base: Arc<Base>, name: String, id: String, standing: Standing) -> Result<Job> {
+    pub(crate) fn new(
+        base: Arc<Base>,
+        name: String,
+        id: String,
+        standing: Standing,
+        epoch: Option<u64>,
+    ) -> Result<Job> {
         Ok(Job {
+            catalog: epoch.map_or_else(|| base.catalog.clone(), |epoch| base.catalog.under(&name, epoch)),
+            tenure: epoch.map(|epoch| Tenure { job: id.clone(), epoch }),
+            since: Instant::now(),
+            is_over: false.into(),
+            is_tended: false.into(),
             place: Place::new(&base.state_dir(&name, &id), &Handle::current())?,
             shown: Mutex::new(Shown { standing, revision: None, process: None, last_stats: None, shadow: None }),
             turn: Default::default(),
@@ -91,6 +115,10 @@ impl Job {
             id,
             base,
         })
+    }
+
+    pub(crate) fn is_over(&self) -> bool {
+        self.is_over.load(SeqCst)
     }
 
     pub(crate) fn revision(&self) -> Outcome<Arc<Revision>> {
@@ -153,7 +181,23 @@ impl Job {
     pub async fn view(&self) -> Outcome<views::Job> {
         let (stats, revision, (state, error)) = (self.stats().await, self.revision()?, self.state());
         let process = self.shown.lock().process.clone().filter(|it| !matches!(it.phase(), Phase::Ended(_)));
+        // In a cluster, the parallelism may follow the nodes that there are.
+        let running = process.as_ref().and_then(|process| process.planned.get());
+        let parallelism = running.unwrap_or(&revision.planned).outline.parallelism;
+        let crew = self
+            .base
+            .cluster
+            .iter()
+            .flat_map(|it| [&it.address].into_iter().chain(process.iter().flat_map(|it| &it.followers)));
+        let crew: Vec<_> = crew.cloned().collect();
+        let share = |(index, node): (_, &String)| views::Share {
+            node: node.clone(),
+            subtasks: share_of(if process.is_some() { parallelism } else { 0 }, crew.len(), index).collect(),
+        };
+        let file_user = revision.planned.file_user.as_ref().filter(|_| self.base.cluster.is_some());
         Ok(views::Job {
+            nodes: crew.iter().enumerate().filter(|_| self.tenure.is_some()).map(share).collect(),
+            kept: file_user.map(|user| format!("{user} uses files, so it runs only on nodes that share its `--files`")),
             name: self.name.clone(),
             state,
             revision: revision.number,
@@ -161,9 +205,9 @@ impl Job {
             rolled_back: revision.detail.clone().filter(|_| revision.cause == Cause::AutomaticRollback),
             components: revision.references(),
             definition: revision.definition.shown(),
-            outline: revision.planned.outline.clone(),
+            outline: views::Outline { parallelism, ..revision.planned.outline.clone() },
             pid: process.as_ref().map(|process| process.pid),
-            memory_bytes: process.and_then(|process| process.memory()),
+            memory_bytes: process.as_ref().and_then(|process| process.memory()),
             stats,
             rates: self.current_rates(),
         })
@@ -257,7 +301,7 @@ impl Job {
         }))
     }
 
-    /// Ends the taps of a job that has been deleted.
+    /// Ends the taps of a job that is no longer here.
     pub(crate) fn close_taps(&self) {
         self.taps.lock().clear();
     }

@@ -2,6 +2,7 @@
 
 mod base;
 mod change;
+mod cluster;
 mod components;
 mod edits;
 mod inlet;
@@ -18,6 +19,7 @@ mod tokens;
 
 pub use base::Settings;
 pub use change::Options;
+pub use cluster::{ClusterSettings, Route};
 pub use components::{Components, Upload};
 pub use job::Job;
 pub use server::Server;

@@ -11,12 +11,13 @@ use serde_json::Value;
 
 use crate::base::{blocking, detached};
 use crate::change::Options;
+use crate::cluster::Recruits;
 use crate::job::{Job, Turn};
 use crate::process::{Listener, Phase, Process};
 use crate::revision::{Cause, Revision, Standing};
 
 /// For a last checkpoint. After that the process is killed, and the one before stands.
-const STOP_PATIENCE: Duration = Duration::from_secs(30);
+pub(crate) const STOP_PATIENCE: Duration = Duration::from_secs(30);
 /// For a process to plan its job, and to check or convert its state.
 pub(crate) const OPENING_PATIENCE: Duration = Duration::from_secs(600);
 const FIRST_WAIT: Duration = Duration::from_millis(50);
@@ -35,10 +36,8 @@ impl Job {
         let job = self.clone();
         detached(async move {
             let mut turn = job.turn.lock().await;
-            if turn.is_over {
-                return Err(
-                    Kind::Conflict.because(format!("`{}` has been deleted, or the server is stopping", job.name))
-                );
+            if job.is_over() {
+                return Err(job.gone());
             }
             job.resolve(&mut turn).await?;
             // What fails halfway may have stopped the job.
@@ -47,28 +46,47 @@ impl Job {
         .await
     }
 
-    pub(crate) fn launch(
+    pub(crate) fn gone(&self) -> Fault {
+        match self.revision() {
+            Ok(_) => Kind::Passing.because(format!("`{}` is moving, or the server is stopping", self.name)),
+            Err(_) => Kind::Conflict.because(format!("`{}` has been deleted", self.name)),
+        }
+    }
+
+    async fn recruit(&self, revision: &Revision, purpose: Purpose) -> Outcome<Option<Recruits>> {
+        let Some(cluster) = self.base.cluster.as_ref().filter(|_| purpose == Purpose::Run) else { return Ok(None) };
+        match cluster.offer().lacks(revision) {
+            Some(lack) => Err(Kind::Passing.because(format!("it is waiting for a node that has {lack}"))),
+            None => cluster.recruit(&self.name, &self.id, revision).await.map(Some),
+        }
+    }
+
+    pub(crate) async fn launch(
         self: &Arc<Job>,
         revision: &Revision,
         purpose: Purpose,
         options: &Options,
     ) -> Outcome<Arc<Process>> {
-        let (base, job) = (&self.base, self.clone());
+        let (base, job, recruits) = (&self.base, self.clone(), self.recruit(revision, purpose).await?);
         let order = JobOrder {
             name: self.name.clone(),
             id: self.id.clone(),
-            draft: revision.draft(base, &options.drop_state),
+            draft: revision.draft(&options.drop_state),
             purpose,
-            state_dir: base.state_dir(&self.name, &self.id),
             savepoint: options.savepoint.clone(),
-            fence: base.fence.clone(),
-            secrets: base.settings.secrets.clone(),
-            state_memory: (base.settings.job_memory / 2) as usize,
+            setting: base.setting(&self.name, &self.id),
+            tenure: self.tenure.clone(),
+            crew: recruits.as_ref().and_then(|it| it.order.clone()),
+            cores: recruits.as_ref().map(|it| it.cores),
         };
         let listener: Listener = Box::new(move |process, message| job.hear(process, message));
         // Held until it is the job's, since the process may speak at once.
         let mut shown = self.shown.lock();
-        let process = Process::spawn(base, &self.name, Errand::Job(Box::new(order)), listener)?;
+        if self.is_over() {
+            return Err(Kind::Passing.because("another node has taken it over"));
+        }
+        let seats = recruits.map(|it| it.seats).unwrap_or_default();
+        let process = Process::spawn(base, &self.name, Errand::Job(Box::new(order)), seats, listener)?;
         if purpose == Purpose::Run {
             (shown.process, shown.last_stats) = (Some(process.clone()), None);
             self.watch(process.clone());
@@ -78,7 +96,7 @@ impl Job {
 
     /// Returns once the job has opened its state, sources and sinks.
     pub(crate) async fn start(self: &Arc<Job>, revision: &Revision, options: &Options) -> Outcome<()> {
-        let process = self.launch(revision, Purpose::Run, options)?;
+        let process = self.launch(revision, Purpose::Run, options).await?;
         if tokio::time::timeout(OPENING_PATIENCE, process.started()).await.is_err() {
             process.kill().await;
         }
@@ -109,7 +127,7 @@ impl Job {
 
     pub(crate) async fn set_standing(&self, state: State, error: Option<String>) -> Outcome<()> {
         let standing = Standing { state, error };
-        self.base.catalog.put_job(&self.id, &self.name, &standing).await?;
+        self.catalog.put_job(&self.id, &self.name, &standing).await?;
         self.shown.lock().standing = standing;
         Ok(())
     }
@@ -121,12 +139,12 @@ impl Job {
             tokio::time::sleep(wait).await;
             let turn = &mut *job.turn.lock().await;
             let shown = job.shown.lock().clone();
-            if turn.is_over || shown.standing.state != State::Running || shown.process.is_some() {
+            if job.is_over() || shown.standing.state != State::Running || shown.process.is_some() {
                 return;
             }
             let launched = async {
                 job.resolve(turn).await?;
-                job.launch(&*job.revision()?, Purpose::Run, &Options::default())
+                job.launch(&*job.revision()?, Purpose::Run, &Options::default()).await
             };
             if let Err(fault) = launched.await {
                 job.retry(turn, fault);
@@ -148,7 +166,7 @@ impl Job {
             let outcome = process.ended().await;
             let turn = &mut *job.turn.lock().await;
             // Whoever has stopped it has also dealt with its end.
-            if job.shown.lock().process.take_if(|own| Arc::ptr_eq(own, &process)).is_none() || turn.is_over {
+            if job.shown.lock().process.take_if(|own| Arc::ptr_eq(own, &process)).is_none() || job.is_over() {
                 return;
             }
             if process.has_begun.get().is_some() && process.started.elapsed() > STEADY {
@@ -191,10 +209,15 @@ impl Job {
 
     /// Finds out whether the job has taken a revision that was proposed. No process may be about to take it.
     pub(crate) async fn resolve(self: &Arc<Job>, turn: &mut Turn) -> Outcome<()> {
+        if let Some((tenure, place)) = self.tenure.clone().filter(|_| !turn.has_shut_out).zip(Some(self.place.clone()))
+        {
+            blocking(move || penstock_checkpoint::shut_out(&place, &tenure)).await?;
+            turn.has_shut_out = true;
+        }
         let (Some(mut proposed), place) = (turn.proposed.clone(), self.place.clone()) else { return Ok(()) };
         let latest = blocking(move || penstock_checkpoint::latest(&place)).await?;
         if latest.is_none_or(|(_, revision)| revision != proposed.number) {
-            self.base.catalog.withdraw(&self.id, proposed.number).await?;
+            self.catalog.withdraw(&self.id, proposed.number).await?;
             turn.proposed = None;
             return Ok(());
         }

@@ -19,6 +19,7 @@ use tokio::process::{Child, Command};
 use tokio::sync::{Notify, oneshot, watch};
 
 use crate::base::Base;
+use crate::cluster::Seats;
 
 const WEIGH_EVERY: Duration = Duration::from_millis(250);
 
@@ -33,6 +34,8 @@ pub enum Phase {
 
 pub struct Process {
     pub pid: u32,
+    /// Their nodes.
+    pub followers: Vec<String>,
     pub mouth: Mouth,
     pub started: Instant,
     pub planned: OnceLock<Planned>,
@@ -56,7 +59,13 @@ fn is_passed_on(variable: &str) -> bool {
 
 impl Process {
     /// `label` is for lists of processes.
-    pub fn spawn(base: &Arc<Base>, label: &str, errand: Errand, listener: Listener) -> Result<Arc<Process>> {
+    pub fn spawn(
+        base: &Arc<Base>,
+        label: &str,
+        errand: Errand,
+        mut seats: Seats,
+        listener: Listener,
+    ) -> Result<Arc<Process>> {
         let (own, its) = UnixStream::pair().context("cannot start a process")?;
         // This path holds even if the binary has been replaced.
         let mut command = Command::new("/proc/self/exe");
@@ -64,14 +73,16 @@ impl Process {
         command.env_clear().envs(env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_passed_on)));
         // The PostgreSQL driver would look for passwords in the operator's home.
         command.env("HOME", "/nonexistent");
-        let (child, (mouth, ear)) =
-            (command.kill_on_drop(true).spawn().context("cannot start a process")?, line::open(own)?);
+        let child = command.kill_on_drop(true).spawn().context("cannot start a process")?;
+        line::give_sockets(&own, &std::mem::take(&mut seats.sockets))?;
+        let ((mouth, ear), followers) = (line::open(own)?, seats.nodes());
         mouth.say(&Order { cache: base.settings.data_dir.join("cache"), errand });
         let (planned, has_begun, next_id, asked, kill) = Default::default();
         let (pid, started, phase) = (child.id().unwrap_or(0), Instant::now(), watch::Sender::new(Phase::Starting));
         let process = Arc::new(Process {
             is_sampled: false.into(),
             pid,
+            followers,
             mouth,
             started,
             planned,
@@ -81,11 +92,18 @@ impl Process {
             asked,
             kill,
         });
-        tokio::spawn(process.clone().attend(base.clone(), child, ear, listener));
+        tokio::spawn(process.clone().attend(base.clone(), child, ear, seats, listener));
         Ok(process)
     }
 
-    async fn attend(self: Arc<Process>, base: Arc<Base>, mut child: Child, mut ear: Ear, listener: Listener) {
+    async fn attend(
+        self: Arc<Process>,
+        base: Arc<Base>,
+        mut child: Child,
+        mut ear: Ear,
+        mut seats: Seats,
+        listener: Listener,
+    ) {
         let (mut scales, limit) = (tokio::time::interval(WEIGH_EVERY), base.settings.job_memory);
         let outcome = loop {
             tokio::select! {
@@ -102,6 +120,9 @@ impl Process {
                 () = self.kill.notified() => break None,
             }
         };
+        // Its own account would be only that it has lost that follower.
+        let is_lost = matches!(&outcome, Some(Err(fault)) if fault.kind == Kind::Passing);
+        let outcome = if is_lost { seats.verdict().await.map(Err).or(outcome) } else { outcome };
         _ = child.start_kill();
         let status = child.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string());
         let outcome = outcome.unwrap_or_else(|| Err(Kind::Passing.because(format!("its process ended ({status})"))));

@@ -44,6 +44,9 @@ pub struct Revision {
     pub planned: Planned,
     /// Until when a failure brings the revision before it back.
     pub rollback_until: i64,
+    /// In a cluster, which folder its paths lead into.
+    #[serde(default)]
+    pub files: Option<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -83,15 +86,25 @@ impl Revision {
             }
             components.insert(operator, pinned);
         }
-        let planned = Planned::default();
-        Ok(Revision { number, time: now(), cause, detail: None, definition, components, planned, rollback_until: 0 })
+        let (planned, files) = (Planned::default(), base.cluster.as_ref().and_then(|cluster| cluster.offer().files));
+        Ok(Revision {
+            number,
+            time: now(),
+            cause,
+            detail: None,
+            definition,
+            components,
+            planned,
+            rollback_until: 0,
+            files,
+        })
     }
 
-    pub fn draft(&self, base: &Base, drop_state: &[String]) -> Draft {
+    pub fn draft(&self, drop_state: &[String]) -> Draft {
         Draft {
             revision: self.number,
             definition: self.definition.clone(),
-            components: self.components.values().map(|it| (it.reference(), base.component_path(&it.digest))).collect(),
+            components: self.components.values().map(|it| (it.reference(), it.digest.clone())).collect(),
             drop_state: drop_state.to_vec(),
         }
     }

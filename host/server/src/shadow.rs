@@ -36,7 +36,7 @@ impl Job {
             Box::pin(async move {
                 let revision = Revision::new(&job.base, 0, job.swapped(&operator, &swap)?, Cause::Swap).await?;
                 let not_running = || Kind::Conflict.because(format!("`{}` is not running", job.name));
-                let (process, draft) = (job.running_process().ok_or_else(not_running)?, revision.draft(&job.base, &[]));
+                let (process, draft) = (job.running_process().ok_or_else(not_running)?, revision.draft(&[]));
                 job.catch_up().await;
                 let started = process.ask::<()>(Request::Shadow { draft, operator: operator.clone(), sample }).await;
                 started.ok_or_else(not_running)?.map_err(|fault| {
@@ -48,7 +48,7 @@ impl Job {
                     }
                 })?;
                 let pinned = &revision.components[&operator];
-                job.base.catalog.set_shadow(&job.id, &[(&pinned.name, pinned.version)]).await?;
+                job.catalog.set_shadow(&job.id, &[(&pinned.name, pinned.version)]).await?;
                 job.shown.lock().shadow = Some(Arc::new(Candidate { operator: operator.clone(), revision }));
                 job.shadow_report(&operator).await
             })
@@ -105,6 +105,6 @@ impl Job {
             process.ask::<serde_json::Value>(Request::EndShadow).await;
         }
         // If this fails, the next start of the server lets the component go.
-        _ = self.base.catalog.set_shadow(&self.id, &[]).await;
+        _ = self.catalog.set_shadow(&self.id, &[]).await;
     }
 }

@@ -15,12 +15,14 @@ use penstock_protocol::{Kind, Outcome};
 use tempfile::NamedTempFile;
 
 use crate::base::{Base, check_name, detached, random, sha256};
+use crate::cluster::BEAT;
 
 pub struct Tokens {
     base: Arc<Base>,
     admin: String,
     /// By digest.
     others: RwLock<HashMap<String, Token>>,
+    refreshing: tokio::sync::Mutex<()>,
     /// Where the admin token is, unless it was given.
     pub file: Option<PathBuf>,
 }
@@ -43,7 +45,24 @@ impl Tokens {
         let (file, admin) = (given.is_none().then(|| path.clone()), given.map_or_else(stored, Ok)?);
         ensure!(!admin.trim().is_empty(), "the admin token is empty");
         let others = RwLock::new(base.catalog.tokens().await?.into_iter().collect());
-        Ok(Tokens { base, admin: sha256(admin.trim().as_bytes()), others, file })
+        Ok(Tokens { base, admin: sha256(admin.trim().as_bytes()), others, refreshing: Default::default(), file })
+    }
+
+    /// Other nodes of a cluster make and revoke tokens too.
+    pub(crate) async fn refresh(&self) -> Result<()> {
+        let _turn = self.refreshing.lock().await;
+        let all = self.base.catalog.tokens().await?;
+        *self.others.write() = all.into_iter().collect();
+        Ok(())
+    }
+
+    /// In a cluster, a change holds on every node by the time that it is answered.
+    async fn spread(&self) -> Result<()> {
+        self.refresh().await?;
+        if self.base.cluster.is_some() {
+            tokio::time::sleep(3 * BEAT).await;
+        }
+        Ok(())
     }
 
     /// The time that it takes tells of digests, and so nothing of tokens.
@@ -69,7 +88,7 @@ impl Tokens {
             if !this.base.catalog.add_token(&token.name, &digest, &token).await? {
                 return Err(Kind::Conflict.because(format!("there is a token `{}` already", token.name)));
             }
-            this.others.write().insert(digest, token.clone());
+            this.spread().await?;
             Ok(Token { token: Some(secret), ..token })
         })
         .await
@@ -78,6 +97,7 @@ impl Tokens {
     pub async fn delete(&self, name: &str) -> Outcome<()> {
         self.others.write().retain(|_, token| token.name != name);
         let missing = || Kind::NotFound.because(format!("there is no token `{}`", excerpt(name.as_bytes())));
-        self.base.catalog.delete_token(name).await?.then_some(()).ok_or_else(missing)
+        self.base.catalog.delete_token(name).await?.then_some(()).ok_or_else(missing)?;
+        Ok(self.spread().await?)
     }
 }

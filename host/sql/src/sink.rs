@@ -102,6 +102,8 @@ async fn connect(database: &Database) -> Result<Connection> {
         // Without it, a value that does not fit is cut short in silence.
         connection.run("SET sql_mode = CONCAT(@@sql_mode, ',STRICT_ALL_TABLES')").await?;
         create += " ENGINE = InnoDB";
+    } else {
+        connection.run("SET idle_in_transaction_session_timeout = '10s'").await?;
     }
     if connection.find_table(MARKERS).await.is_err() {
         // Another sink may make it at the same moment.
@@ -155,15 +157,20 @@ impl Destination for Table {
                 format!("UPDATE {MARKERS} SET delivered = {end} WHERE lineage = '{lineage}' AND delivered = {marker}")
             }
         };
+        // The server ends the transaction of a writer that has frozen, whose lock on the marker would stop the next.
+        let (begin, commit) = match connection.dialect() {
+            Dialect::MySql => ("SET wait_timeout = 10; BEGIN", "COMMIT; SET wait_timeout = DEFAULT"),
+            _ => ("BEGIN", "COMMIT"),
+        };
         let write = async |connection: &mut Connection| {
-            connection.run("BEGIN").await?;
+            connection.run(begin).await?;
             let moved = connection.execute(sql(mark), &[]).await.map_err(plain)?;
             ensure!(moved == 1, Passing("its marker has been moved by another".to_owned()));
             for statement in writes.statements(frames) {
                 let (sql, values) = statement?;
                 connection.execute(sql, &values).await.map_err(refusal)?;
             }
-            connection.run("COMMIT").await
+            connection.run(commit).await
         };
         runtime.block_on(write(connection)).inspect_err(|error| {
             if !error.is::<Unreachable>() {

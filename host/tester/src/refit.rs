@@ -6,7 +6,7 @@ use anyhow::Result;
 use penstock_checkpoint::{Place, Resume, Store};
 use penstock_core::cells::Cell;
 use penstock_core::plan::Plan;
-use penstock_core::recovery::{Changes, Checkpoints, Node, PENDING, Shelf};
+use penstock_core::recovery::{Changes, Checkpoints, Node, PENDING, Shelf, Stored as _};
 use penstock_rig::Stored;
 
 use crate::Tester;
@@ -41,6 +41,7 @@ impl Tester<'_> {
     fn resume(&self, folder: &Path, savepoint: Option<&str>) -> Result<Resume> {
         let place = |url: &str| Place::new(url, self.runtime);
         Ok(Resume {
+            tenure: None,
             place: place(&folder.to_string_lossy())?,
             savepoint: savepoint.map(place).transpose()?,
             may_drop: Vec::new(),

@@ -94,6 +94,8 @@ pub fn job(job: &Job) -> String {
     [
         Some(format!("{name} is {state}: revision {revision}, parallelism {}\n", outline.parallelism)),
         Some(stats.as_ref().map_or_else(|| format!("  {}\n", components(&job.components)), |stats| nodes(job, stats))),
+        Some(job.nodes.iter().map(|it| format!("node {}: {} of its subtasks\n", it.node, it.subtasks.len())).collect()),
+        job.kept.as_ref().map(|reason| format!("{reason}\n")),
         checkpoint.map(|it| format!("checkpoint {} at {}, {}\n", it.number, it.time, HumanBytes(it.bytes))),
         job.rolled_back.as_ref().map(|cause| format!("rolled back: {cause}\n")),
         job.error.as_ref().map(|error| format!("error: {}\n", error.trim_start_matches("error: "))),

@@ -14,6 +14,7 @@ use std::sync::Arc;
 use anyhow::Result;
 pub use lookup::*;
 pub use outbox::{Check, Destination, Frame, Outbox, frames};
+use serde::{Deserialize, Serialize};
 pub use sink::*;
 pub use source::*;
 
@@ -71,12 +72,17 @@ impl BadSetting {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FileFormat {
     Json,
     Csv,
     Tsv,
     Text,
+}
+
+/// Opens a source or sink that another process has described.
+fn elsewhere<S, T>() -> Arc<dyn Fn(S) -> Result<T> + Send + Sync> {
+    Arc::new(|_| anyhow::bail!("it belongs to another process of the job"))
 }
 
 /// Names and values, in the order written.

@@ -4,8 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use super::{FileFormat, Pairs, Url};
+use crate::tenure::Tenure;
 
 #[derive(Clone)]
 pub struct SinkSpec {
@@ -28,13 +30,14 @@ pub struct SinkSpec {
     pub settings: Pairs,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct SinkInfo {
     pub format: FileFormat,
     /// The file or folder that it writes, unless it can be shared.
     pub path: Option<PathBuf>,
     /// Present for a sink that writes to another system.
     pub framing: Option<Framing>,
+    #[serde(skip, default = "super::elsewhere")]
     pub open: SinkOpener,
 }
 
@@ -46,7 +49,7 @@ impl SinkInfo {
 }
 
 /// The sink gets each record as a `Frame`, and not as a line.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Framing {
     pub fields: Vec<String>,
     pub has_text: bool,
@@ -62,6 +65,8 @@ pub struct SinkStart {
     pub note: Option<Vec<u8>>,
     /// Whether the job starts from a savepoint, and so may go on in a new place.
     pub may_move: bool,
+    /// In a cluster, where the last writer may be frozen and not gone.
+    pub tenure: Option<Tenure>,
 }
 
 /// Fails with a `Misfit` if the output is not as the checkpoint left it.

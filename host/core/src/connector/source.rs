@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use super::{FileFormat, Pairs, Url};
 use crate::batch::{Change, Encoding, Format, Meta, TimeFormat};
@@ -43,7 +44,7 @@ pub struct SourceSpec {
 }
 
 /// What can be known of a source before it is read.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct SourceInfo {
     /// How its first records are written, if it can be told without consuming them.
     pub format: Option<Format>,
@@ -60,6 +61,7 @@ pub struct SourceInfo {
     pub has_changes: bool,
     /// The files that it reads, which no sink may write.
     pub paths: Vec<PathBuf>,
+    #[serde(skip, default = "super::elsewhere")]
     pub open: SourceOpener,
 }
 
@@ -118,14 +120,16 @@ pub enum SourceEvent {
 }
 
 /// Records that are not simply lines, and those of them that are bad, each with why.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Records {
     pub good: Vec<Meta>,
     pub bad: Vec<(Meta, String)>,
 }
 
 /// Whole records: one a line, unless there are `records`.
+#[derive(Serialize, Deserialize)]
 pub struct Chunk {
+    #[serde(with = "serde_bytes")]
     pub bytes: Vec<u8>,
     pub encoding: Arc<Encoding>,
     pub place: Arc<str>,
@@ -142,6 +146,7 @@ pub struct Chunk {
     /// How much is known to come after it: in bytes, unless the connector counts records.
     pub behind: Option<u64>,
     /// Called once a checkpoint holds this chunk, unless a later one's is called in its place.
+    #[serde(skip)]
     pub on_commit: Option<OnCommit>,
 }
 

@@ -19,7 +19,7 @@ impl Catalog {
     /// By name and then version.
     pub async fn components<T: DeserializeOwned>(&self, name: Option<&str>) -> Result<Vec<T>> {
         let sql = "SELECT about FROM components WHERE digest IS NOT NULL AND name = coalesce($1, name) ORDER BY name, version";
-        parsed(query_scalar(sql).bind(name).fetch_all(&self.0).await?)
+        parsed(query_scalar(sql).bind(name).fetch_all(&mut *self.connection().await?).await?)
     }
 
     /// Without a version, the latest.
@@ -27,12 +27,20 @@ impl Catalog {
         let sql =
             "SELECT about FROM components WHERE digest IS NOT NULL AND name = $1 AND version = coalesce($2, version)
                    ORDER BY version DESC LIMIT 1";
-        Ok(parsed(query_scalar(sql).bind(name).bind(version.map(i64::from)).fetch_all(&self.0).await?)?.pop())
+        Ok(parsed(
+            query_scalar(sql).bind(name).bind(version.map(i64::from)).fetch_all(&mut *self.connection().await?).await?,
+        )?
+        .pop())
     }
 
     /// Those under any name.
     pub async fn components_with<T: DeserializeOwned>(&self, digest: &str) -> Result<Vec<T>> {
-        parsed(query_scalar("SELECT about FROM components WHERE digest = $1").bind(digest).fetch_all(&self.0).await?)
+        parsed(
+            query_scalar("SELECT about FROM components WHERE digest = $1")
+                .bind(digest)
+                .fetch_all(&mut *self.connection().await?)
+                .await?,
+        )
     }
 
     /// `about` gets the new version.
@@ -42,7 +50,7 @@ impl Catalog {
         digest: &str,
         about: impl FnOnce(u32) -> T,
     ) -> Result<T> {
-        let mut tx = self.0.begin().await?;
+        let mut tx = self.begin_alone().await?;
         let next = query_scalar("SELECT coalesce(max(version), 0) + 1 FROM components WHERE name = $1");
         let version: i64 = next.bind(name).fetch_one(&mut *tx).await?;
         let about = about(version as u32);
@@ -54,7 +62,7 @@ impl Catalog {
 
     /// Without a version, all.
     pub async fn delete_component(&self, name: &str, version: Option<u32>) -> Result<Deleted> {
-        let (mut tx, version) = (self.0.begin().await?, version.map(i64::from));
+        let (mut tx, version) = (self.begin_alone().await?, version.map(i64::from));
         let users = "SELECT DISTINCT name FROM uses JOIN jobs ON id = job
                      WHERE component = $1 AND version = coalesce($2, version) AND until > $3 ORDER BY name";
         let users: Vec<String> = query_scalar(users).bind(name).bind(version).bind(now()).fetch_all(&mut *tx).await?;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use penstock_core::time::now;
-use sqlx::{query, query_as, query_scalar};
+use sqlx::{AnyConnection, query, query_as, query_scalar};
 
 use super::Catalog;
 
@@ -25,32 +25,33 @@ pub enum Receipt {
     Mismatch,
 }
 
+async fn next_line(connection: &mut AnyConnection, job: &str, source: &str) -> Result<u64> {
+    let next = query_scalar("SELECT next_line FROM inlets WHERE job = $1 AND source = $2").bind(job).bind(source);
+    Ok(next.fetch_optional(connection).await?.unwrap_or(1i64) as u64)
+}
+
 impl Catalog {
     /// The next line of each stored batch, with its size, and then the source's own next line.
     pub async fn backlog(&self, job: &str, source: &str) -> Result<(Vec<(u64, u64)>, u64)> {
         let sql = "SELECT next_line, length(lines) FROM batches WHERE job = $1 AND source = $2 ORDER BY next_line";
-        let batches: Vec<(i64, i64)> = query_as(sql).bind(job).bind(source).fetch_all(&self.0).await?;
-        let next = query_scalar("SELECT next_line FROM inlets WHERE job = $1 AND source = $2").bind(job).bind(source);
-        let next: Option<i64> = next.fetch_optional(&self.0).await?;
-        Ok((batches.into_iter().map(|(line, bytes)| (line as u64, bytes as u64)).collect(), next.unwrap_or(1) as u64))
+        let batches: Vec<(i64, i64)> =
+            query_as(sql).bind(job).bind(source).fetch_all(&mut *self.connection().await?).await?;
+        let next = next_line(&mut *self.connection().await?, job, source).await?;
+        Ok((batches.into_iter().map(|(line, bytes)| (line as u64, bytes as u64)).collect(), next))
     }
 
     /// The digest and first line of the batch that came with a key.
     pub async fn receipt(&self, job: &str, source: &str, key: &str) -> Result<Option<(String, u64)>> {
         let found: Option<(String, i64)> =
-            query_as(RECEIPT).bind(job).bind(source).bind(key).fetch_optional(&self.0).await?;
+            query_as(RECEIPT).bind(job).bind(source).bind(key).fetch_optional(&mut *self.connection().await?).await?;
         Ok(found.map(|(digest, line)| (digest, line as u64)))
     }
 
-    /// Stores the new batches as one, from `first_line` on.
-    pub async fn append(
-        &self,
-        job: &str,
-        source: &str,
-        first_line: u64,
-        batches: &[Batch<'_>],
-    ) -> Result<Vec<Receipt>> {
-        let (mut tx, mut receipts, mut joined, mut next) = (self.0.begin().await?, Vec::new(), Vec::new(), first_line);
+    /// Stores the new batches as one. Also returns the source's next line, which counts any write whose answer was lost.
+    pub async fn append(&self, job: &str, source: &str, batches: &[Batch<'_>]) -> Result<(Vec<Receipt>, u64)> {
+        let (mut tx, mut receipts, mut joined) = (self.begin().await?, Vec::new(), Vec::new());
+        let first_line = next_line(&mut tx, job, source).await?;
+        let mut next = first_line;
         for Batch { lines, count, key } in batches {
             if let Some((key, digest)) = key {
                 let found = query_as::<_, (String, i64)>(RECEIPT).bind(job).bind(source).bind(key);
@@ -73,7 +74,7 @@ impl Catalog {
             put.bind(job).bind(source).bind(next as i64).execute(&mut *tx).await?;
         }
         tx.commit().await?;
-        Ok(receipts)
+        Ok((receipts, next))
     }
 
     /// The batches that end after one line and no later than another, joined, with the number of their first line.
@@ -81,14 +82,14 @@ impl Catalog {
         let sql = "SELECT first_line, lines FROM batches
                    WHERE job = $1 AND source = $2 AND next_line > $3 AND next_line <= $4 ORDER BY next_line";
         let found = query_as(sql).bind(job).bind(source).bind(after as i64).bind(until as i64);
-        let found: Vec<(i64, Vec<u8>)> = found.fetch_all(&self.0).await?;
+        let found: Vec<(i64, Vec<u8>)> = found.fetch_all(&mut *self.connection().await?).await?;
         let first_line = found.first().map_or(after, |(line, _)| *line as u64);
         Ok((first_line, found.into_iter().map(|(_, lines)| lines).collect::<Vec<_>>().concat()))
     }
 
     /// Drops the batches that lie wholly before a line, and old receipts.
     pub async fn trim(&self, job: &str, source: &str, line: u64) -> Result<()> {
-        let mut tx = self.0.begin().await?;
+        let mut tx = self.begin().await?;
         let delete = query("DELETE FROM batches WHERE job = $1 AND source = $2 AND next_line <= $3");
         delete.bind(job).bind(source).bind(line as i64).execute(&mut *tx).await?;
         query("DELETE FROM receipts WHERE time < $1").bind(now() - RECEIPT_MS).execute(&mut *tx).await?;

@@ -5,7 +5,7 @@ use penstock_core::recovery::Misfit;
 use penstock_core::time::now;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sqlx::{SqliteConnection, query, query_as, query_scalar};
+use sqlx::{AnyConnection, query, query_as, query_scalar};
 
 use super::{Catalog, parsed};
 
@@ -19,7 +19,7 @@ pub struct StoredJob<T> {
 }
 
 /// Fails with a `Misfit` if a component has been deleted meanwhile.
-async fn set_uses(tx: &mut SqliteConnection, job: &str, revision: u64, components: &[(&str, u32)]) -> Result<()> {
+async fn set_uses(tx: &mut AnyConnection, job: &str, revision: u64, components: &[(&str, u32)]) -> Result<()> {
     query("DELETE FROM uses WHERE job = $1 AND revision = $2")
         .bind(job)
         .bind(revision as i64)
@@ -38,9 +38,10 @@ async fn set_uses(tx: &mut SqliteConnection, job: &str, revision: u64, component
 }
 
 impl Catalog {
-    pub async fn jobs<T: DeserializeOwned>(&self) -> Result<Vec<StoredJob<T>>> {
-        let rows: Vec<(_, _, i64, String)> =
-            query_as("SELECT id, name, revision, about FROM jobs").fetch_all(&self.0).await?;
+    /// Without a name, all.
+    pub async fn jobs<T: DeserializeOwned>(&self, name: Option<&str>) -> Result<Vec<StoredJob<T>>> {
+        let sql = query_as("SELECT id, name, revision, about FROM jobs WHERE name = coalesce($1, name)").bind(name);
+        let rows: Vec<(_, _, i64, String)> = sql.fetch_all(&mut *self.connection().await?).await?;
         let job = |(id, name, revision, about): (_, _, i64, String)| {
             Ok(StoredJob { id, name, revision: revision as u64, about: serde_json::from_str(&about)? })
         };
@@ -50,13 +51,18 @@ impl Catalog {
     /// Leaves the revision of a job that is there already.
     pub async fn put_job(&self, id: &str, name: &str, about: &impl Serialize) -> Result<()> {
         let put = query("INSERT INTO jobs VALUES ($1, $2, 0, $3) ON CONFLICT (id) DO UPDATE SET about = $3");
-        put.bind(id).bind(name).bind(serde_json::to_string(about)?).execute(&self.0).await?;
-        Ok(())
+        let mut tx = self.begin().await?;
+        put.bind(id).bind(name).bind(serde_json::to_string(about)?).execute(&mut *tx).await?;
+        Ok(tx.commit().await?)
     }
 
     pub async fn delete_job(&self, id: &str) -> Result<()> {
-        query("DELETE FROM jobs WHERE id = $1").bind(id).execute(&self.0).await?;
-        Ok(())
+        let mut tx = self.begin().await?;
+        query("DELETE FROM jobs WHERE id = $1").bind(id).execute(&mut *tx).await?;
+        if let Some((name, _)) = &self.lease {
+            query("DELETE FROM leases WHERE job = $1").bind(name).execute(&mut *tx).await?;
+        }
+        Ok(tx.commit().await?)
     }
 
     /// Those within some numbers, the latest first.
@@ -64,12 +70,12 @@ impl Catalog {
         let sql = query_scalar(
             "SELECT about FROM revisions WHERE job = $1 AND number BETWEEN $2 AND $3 ORDER BY number DESC",
         );
-        parsed(sql.bind(job).bind(from as i64).bind(to as i64).fetch_all(&self.0).await?)
+        parsed(sql.bind(job).bind(from as i64).bind(to as i64).fetch_all(&mut *self.connection().await?).await?)
     }
 
     /// Stores the revision that a job is about to take.
     pub async fn propose(&self, job: &str, number: u64, about: &impl Serialize, uses: &[(&str, u32)]) -> Result<()> {
-        let mut tx = self.0.begin().await?;
+        let mut tx = self.begin_alone().await?;
         let put = query("INSERT INTO revisions VALUES ($1, $2, $3) ON CONFLICT (job, number) DO UPDATE SET about = $3");
         put.bind(job).bind(number as i64).bind(serde_json::to_string(about)?).execute(&mut *tx).await?;
         set_uses(&mut tx, job, number, uses).await?;
@@ -77,7 +83,7 @@ impl Catalog {
     }
 
     pub async fn withdraw(&self, job: &str, number: u64) -> Result<()> {
-        let mut tx = self.0.begin().await?;
+        let mut tx = self.begin_alone().await?;
         let delete = query("DELETE FROM revisions WHERE job = $1 AND number = $2");
         delete.bind(job).bind(number as i64).execute(&mut *tx).await?;
         set_uses(&mut tx, job, number, &[]).await?;
@@ -86,7 +92,7 @@ impl Catalog {
 
     /// Makes a proposed revision the job's. The components of the one before stay in use `until` then.
     pub async fn confirm(&self, job: &str, number: u64, about: &impl Serialize, until: i64) -> Result<()> {
-        let (mut tx, number) = (self.0.begin().await?, number as i64);
+        let (mut tx, number) = (self.begin_alone().await?, number as i64);
         query("UPDATE jobs SET revision = $2 WHERE id = $1").bind(job).bind(number).execute(&mut *tx).await?;
         let update = query("UPDATE revisions SET about = $3 WHERE job = $1 AND number = $2").bind(job).bind(number);
         update.bind(serde_json::to_string(about)?).execute(&mut *tx).await?;
@@ -100,7 +106,7 @@ impl Catalog {
     }
 
     pub async fn set_shadow(&self, job: &str, uses: &[(&str, u32)]) -> Result<()> {
-        let mut tx = self.0.begin().await?;
+        let mut tx = self.begin_alone().await?;
         set_uses(&mut tx, job, 0, uses).await?;
         Ok(tx.commit().await?)
     }
