@@ -195,3 +195,13 @@ def test_the_demo_runs_with_a_second_version_ready(job, page):
     shows(page, "a burst of payments")
     server.stop()
     assert not list(job.folder.glob("demo-*"))
+
+
+def test_a_node_shows_a_job_that_another_holds(new_cluster, page):
+    cluster = new_cluster(2)
+    cluster.job.source(url="http:").operator("op", function="number", key_by="k")
+    cluster.put(), cluster.send(events(("a", 1)))
+    holder, other = cluster.spread()
+    sign_in(page, other)
+    page.get_by_role("link", name="j", exact=True).click()
+    shows(page, f"{holder.address}, {other.address}")

@@ -6,13 +6,14 @@ import subprocess
 import pytest
 
 from harness import PENSTOCK, ROOT, Running
+from systems import Database
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")]
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 class Shell:
-    """A command that ends in `&` starts a server, on a free port in place of 7070. Shell functions and `cd` last."""
+    """A command that ends in `&` starts a server, on a free port in place of 7070. Functions, `cd` and `export` last."""
 
     def __init__(self, job):
         self.job, self.folder, self.functions, self.address = job, job.folder, "", "127.0.0.1:7070"
@@ -21,6 +22,7 @@ class Shell:
 
     def serve(self, command):
         command = command.replace("penstock serve", "exec penstock serve --listen=127.0.0.1:0")
+        command = re.sub(r"(--mesh 127.0.0.1):\d+", r"\1:0", command)
         self.job.started.append(server := Running(["bash", "-c", command], self.folder, True, self.env))
         server.says("listening on")
         self.address = re.search("listening on http://(.*)", server.said)[1]
@@ -40,6 +42,8 @@ class Shell:
                 self.serve(command[:-1])
             elif command.startswith("cd "):
                 self.folder /= command[3:]
+            elif command.startswith("export "):
+                self.env.update([command[7:].split("=")])
             elif re.match(r"\w+\(\) ", command):
                 self.functions += f"{command}\n"
             else:
@@ -47,7 +51,10 @@ class Shell:
 
 
 @pages
-def test_code_and_commands(job, page):
+def test_code_and_commands(request, job, page):
+    if "$CATALOG" in page.read_text():
+        request.getfixturevalue("services")
+        job.env["CATALOG"] = Database("postgres").url
     for name in ("examples", "target"):
         (job.folder / name).symlink_to(ROOT / name)
     shell = Shell(job)

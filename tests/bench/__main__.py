@@ -8,6 +8,7 @@ from statistics import median
 
 import authoring
 import capture
+import cluster
 import kafka
 import lookup
 import runs
@@ -18,7 +19,7 @@ from inputs import Inputs
 
 # Each with its number of keys, where that is not the workload's default.
 WORKLOADS = {"traffic-by-user": None, "sensor-config": None, "order-goods": None, "even-keys": 1_000_000}
-PARTS = [*WORKLOADS, "state", "server", "kafka", "lookup", "capture", "authoring"]
+PARTS = [*WORKLOADS, "state", "server", "kafka", "lookup", "capture", "cluster", "authoring"]
 
 
 def short_run(name: str) -> str:
@@ -57,6 +58,7 @@ def main() -> None:
         "kafka": kafka.report(args.kafka_records, args.rounds),
         "lookup": lookup.report(args.lookup_records, args.lookup_rows, args.rounds),
         "capture": capture.report(),
+        "cluster": cluster.report([inputs["sensor-config"], inputs["order-goods"]], args.kafka_records, args.rounds),
         "authoring": authoring.report(args.rounds),
     }
     for part in filter(parts.__contains__, reports):

@@ -4,9 +4,7 @@ import json
 import multiprocessing
 import os
 import random
-import re
 import shutil
-import subprocess
 import time
 from bisect import bisect
 from collections.abc import Iterator
@@ -15,11 +13,10 @@ from contextlib import contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 from statistics import median, quantiles
-from typing import Any, NamedTuple
 
-from runs import OUT, PENSTOCK, ROOT
+from api import Api, server
+from runs import OUT
 
-TOKEN = "bench"
 RECORDS_PER_MS = 50
 SWAPS = 200
 JOB = """
@@ -39,31 +36,12 @@ url = "out.pipe"
 """
 
 
-class Api(NamedTuple):
-    port: int
+def upload(api: Api, version: int, salt: int = 0) -> int:
+    return api.upload("counter", f"counter_v{version}", salt)
 
-    def call(self, method: str, path: str, body: bytes | str = b"", connection: HTTPConnection | None = None) -> Any:
-        connection = connection or HTTPConnection("127.0.0.1", self.port)
-        connection.request(method, path, body, {"Authorization": f"Bearer {TOKEN}"})
-        answer = connection.getresponse()
-        content = answer.read()
-        if answer.status == 429:
-            time.sleep(0.005)
-            return self.call(method, path, body, connection)
-        if answer.status >= 300:
-            raise SystemExit(content.decode())
-        return json.loads(content)
 
-    def upload(self, version: int, salt: int = 0) -> int:
-        """The salt is a custom section, which makes the bytes new to the server and to its cache."""
-        wasm = (ROOT / f"target/components/counter_v{version}.wasm").read_bytes()
-        return int(self.call("PUT", "/v1/components/counter", wasm + b"\0\x03\x01s" + bytes([salt]))["version"])
-
-    def swap(self, version: int) -> None:
-        self.call("PUT", "/v1/jobs/j/operators/counter/component", json.dumps({"component": f"counter@{version}"}))
-
-    def written(self) -> int:
-        return int(self.call("GET", "/v1/jobs/j")["stats"]["sinks"][0]["records"])
+def swap(api: Api, version: int) -> None:
+    api.call("PUT", "/v1/jobs/j/operators/counter/component", json.dumps({"component": f"counter@{version}"}))
 
 
 def feed(pipe: Path, keys: int) -> None:
@@ -96,21 +74,15 @@ def serving(keys: int) -> Iterator[Api]:
     held_open = os.open(OUT / "live.pipe", os.O_RDWR)
     reader = multiprocessing.Process(target=drain, args=(OUT / "out.pipe", OUT / "arrivals"))
     reader.start()
-    command: list[str | Path] = [PENSTOCK, "serve", "--listen=127.0.0.1:0", "--data-dir", OUT / ".data", "--files", OUT]
-    with (OUT / "log").open("w") as log:
-        server = subprocess.Popen(command, stderr=log, env=os.environ | {"PENSTOCK_TOKEN": TOKEN})
     try:
-        while not (found := re.search(r"listening on .*:(\d+)", (OUT / "log").read_text())):
-            time.sleep(0.01)
-        api = Api(int(found[1]))
-        api.upload(1)
-        api.upload(2)
-        api.call("PUT", "/v1/jobs/j", JOB)
-        while api.written() < keys:
-            time.sleep(0.1)
-        yield api
+        with server(OUT / ".data", files=OUT) as api:
+            upload(api, 1)
+            upload(api, 2)
+            api.call("PUT", "/v1/jobs/j", JOB)
+            while api.written() < keys:
+                time.sleep(0.1)
+            yield api
     finally:
-        server.kill()
         reader.kill()
         os.close(held_open)
 
@@ -124,12 +96,12 @@ def swaps(keys: int) -> str:
         spans, uploads = [], []
         for count in range(SWAPS):
             started = time.monotonic()
-            api.swap(2 - count % 2)
+            swap(api, 2 - count % 2)
             spans.append((started, time.monotonic()))
             time.sleep(0.25)
         for count in range(10):
             uploads.append(time.monotonic())
-            api.swap(api.upload(2 - count % 2, salt=1 + count))
+            swap(api, upload(api, 2 - count % 2, salt=1 + count))
             time.sleep(0.5)
         time.sleep(1)
         writer.kill()
@@ -147,11 +119,11 @@ def swaps(keys: int) -> str:
         raise SystemExit("a swap did not show in the output")
     pauses = [longest_gap(*span) for span in spans]
     quiet = [longest_gap(end + 0.1, 2 * end - start + 0.1) for start, end in spans]
-    upload = [until_first(start, 2 - count % 2) for count, start in enumerate(uploads)]
+    firsts = [until_first(start, 2 - count % 2) for count, start in enumerate(uploads)]
     p99s = [quantiles(gaps, n=100, method="inclusive")[98] for gaps in (pauses, quiet)]
     cells = [f"{ms:.1f} ms" for ms in (median(pauses), *p99s)]
     answer = median(end - start for start, end in spans) * 1000
-    return f"| {keys:,} | {' | '.join(cells)} | {answer:.0f} ms | {median(upload):.2f} s, at most {max(upload):.2f} s |"
+    return f"| {keys:,} | {' | '.join(cells)} | {answer:.0f} ms | {median(firsts):.2f} s, at most {max(firsts):.2f} s |"
 
 
 def ingest(api: Api, lines: int, clients: int, requests: int) -> str:

@@ -303,7 +303,6 @@ impl Runner {
         Reject::of_trigger(reason, meta, format!("{what}, of key {}", key.unwrap_or_default()))
     }
 
-    /// As JSON. Bytes may follow the key.
     /// Counts late elements and, if the operator has a `late` output, sends them to it.
     pub fn late<'a>(&mut self, elements: impl ExactSizeIterator<Item = Element<'a>>) {
         self.metrics().late.add(elements.len() as u64);

@@ -1,4 +1,4 @@
-//! `status`, `history`, `logs`, `tap` and `state`.
+//! `status`, `nodes`, `history`, `logs`, `tap` and `state`.
 
 use anyhow::Result;
 use clap::Args;
@@ -53,6 +53,10 @@ pub struct State {
 }
 
 impl Remote {
+    pub(super) fn nodes(&self) -> Result<()> {
+        self.print(&self.client.get(&["nodes"]).answer::<Vec<views::Node>>()?, |nodes| print::members(nodes))
+    }
+
     pub(super) fn status(&self, Status { job }: Status) -> Result<()> {
         match job {
             Some(job) => self.print(&self.client.get(&["jobs", &job]).answer::<Job>()?, print::job),

@@ -47,6 +47,8 @@ pub enum Command {
     Resume(With<Resume>),
     /// Delete a job with its state
     Delete(With<Delete>),
+    /// List the nodes of a cluster
+    Nodes(With<Nothing>),
     /// Make a token, list tokens, or revoke one
     Token(With<TokenArgs>),
 }
@@ -65,6 +67,9 @@ pub struct With<T: Args> {
     #[arg(long, env = "PENSTOCK_CA", value_name = "FILE")]
     ca: Option<PathBuf>,
 }
+
+#[derive(Args)]
+pub struct Nothing;
 
 #[derive(Args)]
 pub struct Named {
@@ -183,6 +188,7 @@ impl Command {
                 with.run(|remote, Resume { job, drop_state }| remote.act(&job, "resume", &drop_state))
             }
             Command::Delete(with) => with.run(|remote, Delete { job, force }| remote.delete(&["jobs", &job], force)),
+            Command::Nodes(with) => with.run(|remote, _| remote.nodes()),
             Command::Token(with) => with.run(Remote::token),
         }
     }

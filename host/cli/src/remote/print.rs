@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use indicatif::{HumanBytes, HumanCount};
 use penstock_protocol::stats::{OperatorStats, Stats};
-use penstock_protocol::views::{Action, Changed, Effect, Job, LogLine, RecentError, Revision, ShadowReport, Token};
+use penstock_protocol::views::{
+    Action, Changed, Effect, Job, LogLine, Node, RecentError, Revision, ShadowReport, Token,
+};
 use serde_json::Value;
 
 /// Users' text must not steer a terminal. The escapes are JSON's, so that JSON stays JSON.
@@ -103,6 +105,16 @@ pub fn job(job: &Job) -> String {
     .into_iter()
     .flatten()
     .collect()
+}
+
+pub fn members(nodes: &[Node]) -> String {
+    if nodes.is_empty() {
+        return "this server is in no cluster".to_owned();
+    }
+    let rows = nodes
+        .iter()
+        .map(|it| [it.address.clone(), it.state.clone(), it.version.clone(), it.cores.to_string(), it.jobs.join(", ")]);
+    table([["NODE", "STATE", "VERSION", "CORES", "HOLDS"].map(str::to_owned)].into_iter().chain(rows))
 }
 
 pub fn history(revisions: &[Revision]) -> String {

@@ -62,11 +62,12 @@ export function Overview({ job, samples, history }) {
     const largest = nodes.toSorted((a, b) => size(b) - size(a)).slice(0, MOST_LINES);
     return Object.fromEntries(nodes.filter((node) => largest.includes(node)).map(({ name }) => [name, of(name, read)]));
   };
+  const nodes = job.nodes.map((share) => share.node).join(", ") || undefined;
   const hint = useIsAdmin() && html`<small>Drop a <code>.wasm</code> file on an operator to try it</small>`;
   return html`
     <${Diagnosis} job=${job} />
     <${Card}>
-      <${Facts} facts=${{ ...figures, Parallelism: job.parallelism, Memory: bytes(job.memory_bytes), Revision: job.revision }} />
+      <${Facts} facts=${{ ...figures, Parallelism: job.parallelism, Memory: bytes(job.memory_bytes), Revision: job.revision, Nodes: nodes }} />
     <//>
     <${Card} title="Graph" aside=${hint}><${JobGraph} job=${job} /><//>
     <div class="charts">
