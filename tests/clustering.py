@@ -22,7 +22,7 @@ class Node(Server):
         if cluster.is_relayed:
             database = ("127.0.0.1", SERVERS["postgres"].ports[0])
             relays = [
-                Relay(self.host, (self.host, port), lambda source: {source, self.host} & cluster.off_mesh),
+                Relay(self.host, (self.host, port), lambda source: cluster.are_apart({source, self.host})),
                 Relay(self.host, database, lambda _: self.host in cluster.off_catalog),
             ]
             self.job.started.extend(relays)
@@ -59,7 +59,10 @@ class Cluster(Server):
     def __init__(self, job, cache, *options, is_relayed=False):
         self.job, self.cache, self.is_relayed, self.catalog = job, cache, is_relayed, Database("postgres")
         self.options, self.turns = options or ("--state-dir=.shared",), itertools.count()
-        self.nodes, self.away, self.off_mesh, self.off_catalog = [], set(), set(), set()
+        self.nodes, self.away, self.off_mesh, self.off_catalog, self.apart = [], set(), set(), set(), set()
+
+    def are_apart(self, hosts):
+        return hosts & self.off_mesh or hosts in self.apart
 
     def add(self):
         self.nodes.append(Node(self, len(self.nodes)))

@@ -151,12 +151,46 @@ def test_a_node_of_another_version_takes_no_share(job, new_cluster):
     assert counts(other, 1) == [1] and set(cluster.crew()) == set(cluster.nodes[:2])
 
 
-def test_a_follower_s_fault_is_told_with_its_node(job, new_cluster):
+def test_a_job_goes_without_a_node_on_which_it_fails(job, new_cluster):
     cluster = new_cluster(1)
     numbering(job), cluster.put()
     small = cluster.add()
     small.start(*small.options, "--job-memory=1MiB")
-    assert f"on the node {small.address}: it went over" in cluster.until("failed")["error"]
+    eventually(lambda: f"without the node {small.address} for 5s, where it failed: it went over" in cluster.said)
+    cluster.send(events(("a", 1), ("a", 1)))
+    assert counts(cluster, 2) == [1, 2]
+
+
+def test_a_job_runs_although_two_followers_cannot_reach_each_other(job, new_cluster):
+    cluster = new_cluster(3, "--state-dir=.shared", "--lease=2s", is_relayed=True)
+    numbering(job), cluster.put()
+    holder, *followers = cluster.spread()
+    cluster.apart.add(frozenset(node.host for node in followers))
+    holder.send(events(*((f"k{n}", 1) for n in range(100))))
+    assert counts(holder, 100) == [1] * 100
+
+
+def test_a_node_that_has_lost_a_job_does_not_start_it_afresh_once_it_is_deleted(job, new_cluster):
+    cluster = new_cluster(2, "--state-dir=.shared", "--lease=2s", is_relayed=True)
+    numbering(job, content=events(("a", 1)), follow=True).sink(url="-"), cluster.put()
+    holder, other = cluster.spread()
+    with cluster.without(holder), cluster.cut_off(holder, mesh=False):
+        cluster.settled().spread(), other.call("DELETE", "/v1/jobs/j")
+        job.append("in.jsonl", *events(("a", 2)))
+        eventually(lambda: "its checkpoint is no longer in" in holder.said)
+    eventually(lambda: holder.call("GET", "/v1/jobs") == [])
+    assert cluster.states() == []
+
+
+def test_a_job_that_cannot_be_resumed_without_the_catalog_stays_paused(job, new_cluster):
+    cluster = new_cluster(1, "--state-dir=.shared", "--lease=1s", is_relayed=True)
+    numbering(job, content=events(("a", 1)), follow=True), cluster.put(), cluster.post("/pause")
+    with cluster.cut_off(cluster.nodes[0]):
+        cluster.post("/resume", status=503)
+        assert cluster.nodes[0].processes() == []
+    eventually(lambda: cluster.open("POST", "/v1/jobs/j/resume").status == 200)
+    job.append("in.jsonl", *events(("a", 2)))
+    assert counts(cluster, 2) == [1, 2]
 
 
 @pytest.mark.parametrize("name", ["postgres", "mysql"])

@@ -23,7 +23,7 @@ impl From<Fault> for Refused {
             Kind::Conflict | Kind::NeedsRestart | Kind::Unsettled => StatusCode::CONFLICT,
             Kind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Kind::Busy => StatusCode::TOO_MANY_REQUESTS,
-            Kind::Passing => StatusCode::SERVICE_UNAVAILABLE,
+            Kind::Passing | Kind::Lost => StatusCode::SERVICE_UNAVAILABLE,
             Kind::Failed => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Refused(status, message)

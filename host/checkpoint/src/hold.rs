@@ -34,6 +34,9 @@ pub fn shut_out(place: &Place, tenure: &Tenure) -> Result<()> {
 impl Hold {
     /// With the manifest that is there.
     pub fn open(place: &Place, tenure: Option<&Tenure>) -> Result<(Hold, Option<Bytes>)> {
+        if tenure.is_some_and(|tenure| tenure.has_state) && place.get(MANIFEST)?.is_none() {
+            bail!(Passing(format!("its checkpoint is no longer in {place}; put that back, or delete the job")));
+        }
         let desk = tenure.map(|tenure| take_desk(place, tenure)).transpose()?.flatten();
         let ((found, version), epoch) = (place.get(MANIFEST)?.unzip(), tenure.map(|tenure| tenure.epoch));
         Ok((Hold { place: place.clone(), writer: unique_name(), epoch, desk, version, is_taken: false }, found))
@@ -87,6 +90,8 @@ impl Hold {
 }
 
 fn put_from_desk(desk: &Path, folder: &Path, bytes: &[u8]) -> std::io::Result<()> {
+    // An earlier holder may have this open.
+    _ = fs::remove_file(desk.join(MANIFEST));
     let mut file = File::create(desk.join(MANIFEST))?;
     file.write_all(bytes)?;
     file.sync_all()?;

@@ -1,11 +1,11 @@
 //! What a running job needs of its checkpoints, and the kinds of error that recovery tells from the rest.
 
-use std::fmt::{self, Display};
 use std::io;
 use std::ops::RangeInclusive;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use thiserror::Error;
 
 use crate::cells::Cell;
 use crate::plan::Plan;
@@ -80,58 +80,34 @@ pub struct Committed {
 }
 
 /// Why a change that may be sound cannot be made while the job runs.
-#[derive(Debug)]
+#[derive(Debug, Error)]
 pub enum Obstacle {
+    #[error("{0}")]
     NeedsRestart(String),
     /// Values of earlier types must be converted first, as they are when the running version starts.
+    #[error("values that an earlier version stored have yet to be converted")]
     Unsettled,
 }
 
-impl Display for Obstacle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Obstacle::NeedsRestart(cause) => f.write_str(cause),
-            Obstacle::Unsettled => f.write_str("values that an earlier version stored have yet to be converted"),
-        }
-    }
-}
-
-impl std::error::Error for Obstacle {}
-
 /// The job, a source's input or a sink's output is not as the checkpoint left it.
-#[derive(Debug)]
+#[derive(Debug, Error)]
+#[error("{0}")]
 pub struct Misfit(pub String);
 
 /// A fault outside the job that may be gone at the next attempt.
-#[derive(Debug)]
+#[derive(Debug, Error)]
+#[error("{0}")]
 pub struct Passing(pub String);
 
 /// A fault that may pass, in which a system has not been reached at all.
-#[derive(Debug)]
+#[derive(Debug, Error)]
+#[error("{0}")]
 pub struct Unreachable(pub String);
 
-impl Display for Unreachable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Unreachable {}
-
-impl Display for Misfit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl Display for Passing {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Misfit {}
-impl std::error::Error for Passing {}
+/// A fault that may pass, with the node on which it came.
+#[derive(Clone, Debug, Error, Serialize, Deserialize)]
+#[error("it has lost its process on the node {0}")]
+pub struct Lost(pub String);
 
 /// Whether a connector has said so, or the system failed in a way that does not need a person.
 pub fn is_passing(error: &anyhow::Error) -> bool {
@@ -144,7 +120,10 @@ pub fn is_passing(error: &anyhow::Error) -> bool {
                 TimedOut | Interrupted | ResourceBusy | StaleNetworkFileHandle | NetworkDown | HostUnreachable
             )
     };
-    error
-        .chain()
-        .any(|cause| cause.is::<Passing>() || cause.is::<Unreachable>() || cause.downcast_ref().is_some_and(passes))
+    error.chain().any(|cause| {
+        cause.is::<Passing>()
+            || cause.is::<Unreachable>()
+            || cause.is::<Lost>()
+            || cause.downcast_ref().is_some_and(passes)
+    })
 }

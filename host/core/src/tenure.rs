@@ -19,6 +19,8 @@ pub struct Tenure {
     pub job: String,
     /// A later holder has a higher one.
     pub epoch: u64,
+    /// Whether the job has ever started. If its checkpoint is gone all the same, a later holder has deleted it.
+    pub has_state: bool,
 }
 
 pub fn superseded() -> Error {

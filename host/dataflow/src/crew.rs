@@ -5,7 +5,7 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use anyhow::Error;
-use penstock_core::recovery::Passing;
+use penstock_core::recovery::Lost;
 
 /// One process's ends of the connections among all. The first process is the leader.
 pub struct Crew {
@@ -21,7 +21,7 @@ pub struct Crew {
 }
 
 pub fn lost(node: &str) -> Error {
-    Passing(format!("it has lost its process on the node {node}")).into()
+    Lost(node.to_owned()).into()
 }
 
 /// timely needs as many threads in each process, so one with fewer subtasks has a thread to spare.

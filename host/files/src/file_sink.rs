@@ -62,6 +62,10 @@ pub fn open(path: &Path, start: SinkStart, overwrite: bool) -> Result<Box<dyn Si
     }
     let note = resumed.unwrap_or_else(|| Note::first(&start));
     if resumed.is_none() {
+        // An earlier holder that wakes here must not cut what its successor has written since.
+        if length > 0 || start.tenure.is_none() {
+            target.file.set_len(0).with_context(cannot_write(path))?;
+        }
         target.start_afresh(start.is_checkpointed.then_some(note)).with_context(cannot_write(path))?;
     }
     let mut sink: Box<dyn Sink> = match start.is_checkpointed {
@@ -104,7 +108,6 @@ impl Target {
     }
 
     fn start_afresh(&self, note: Option<Note>) -> io::Result<()> {
-        self.file.set_len(0)?;
         let Some(note) = note else { return fs::write(receipt_of(&self.path), &receipts(&self.file.metadata()?)[0]) };
         self.file.sync_all()?;
         fs::write(receipt_of(&self.path), note.receipt())?;
@@ -167,6 +170,8 @@ impl Sink for StagingSink {
     }
 
     fn stage(&mut self) -> Result<Option<Box<dyn Staged>>> {
+        // An earlier holder may have had the lock until now.
+        _ = self.target.file.try_lock();
         let staged = StagingSink {
             target: self.target.clone(),
             note: self.note,

@@ -151,6 +151,8 @@ impl Sink for FolderSink {
     }
 
     fn stage(&mut self) -> Result<Option<Box<dyn Staged>>> {
+        // An earlier holder may have had the lock until now.
+        _ = self.marker.try_lock();
         let (part, replaced) = (self.unfinished.take(), mem::take(&mut self.replaced));
         self.note.to += u64::from(part.is_some());
         Ok(Some(Box::new(Part {

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use penstock_core::recovery::{Misfit, Obstacle, is_passing};
+use penstock_core::recovery::{Lost, Misfit, Obstacle, is_passing};
 use penstock_job::Invalid;
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +30,8 @@ pub enum Kind {
     Unsettled,
     /// It may be gone at the next attempt.
     Passing,
+    /// Another process of the job has gone, perhaps with a fault of its own.
+    Lost,
     Failed,
 }
 
@@ -63,6 +65,7 @@ impl From<anyhow::Error> for Fault {
             Some(Obstacle::Unsettled) => Kind::Unsettled,
             None if error.is::<Misfit>() => Kind::Conflict,
             None if error.is::<Invalid>() => Kind::Invalid,
+            None if error.is::<Lost>() => Kind::Lost,
             None if is_passing(&error) => Kind::Passing,
             None => Kind::Failed,
         };

@@ -125,7 +125,7 @@ impl Job {
         let fault = match process.ask(Request::Swap { draft, force: options.force, is_dry: options.is_dry }).await {
             Some(Ok(_)) if options.is_dry => return Ok(()),
             Some(Ok(planned)) => return self.confirm(turn, Revision { planned, ..next.clone() }).await,
-            Some(Err(fault)) if !matches!(fault.kind, Kind::Failed | Kind::Passing) || options.is_dry => {
+            Some(Err(fault)) if !matches!(fault.kind, Kind::Failed | Kind::Passing | Kind::Lost) || options.is_dry => {
                 self.resolve(turn).await?;
                 return Err(fault.kind.because(self.base.mask(&fault.message)));
             }
@@ -164,7 +164,7 @@ impl Job {
             return self.resolve(turn).await.and(Err(fault));
         }
         if runs {
-            self.set_standing(State::Running, None).await?;
+            self.record_start().await?;
         }
         self.confirm(turn, next).await
     }

@@ -27,6 +27,7 @@ use tokio::runtime::Handle;
 use tokio::sync::broadcast;
 
 use crate::base::Base;
+use crate::cluster::Bars;
 use crate::inlet::Inlet;
 use crate::journal::{Journal, follow};
 use crate::process::{Phase, Process};
@@ -49,6 +50,7 @@ pub struct Job {
     pub(crate) is_over: AtomicBool,
     /// Whether a look at its place in the cluster is under way.
     pub(crate) is_tended: AtomicBool,
+    pub(crate) bars: Bars,
     pub(crate) shown: Mutex<Shown>,
     /// Whatever changes the job holds this. It is fair, which puts changes that race in order.
     pub(crate) turn: tokio::sync::Mutex<Turn>,
@@ -99,10 +101,11 @@ impl Job {
     ) -> Result<Job> {
         Ok(Job {
             catalog: epoch.map_or_else(|| base.catalog.clone(), |epoch| base.catalog.under(&name, epoch)),
-            tenure: epoch.map(|epoch| Tenure { job: id.clone(), epoch }),
+            tenure: epoch.map(|epoch| Tenure { job: id.clone(), epoch, has_state: false }),
             since: Instant::now(),
             is_over: false.into(),
             is_tended: false.into(),
+            bars: Bars::default(),
             place: Place::new(&base.state_dir(&name, &id), &Handle::current())?,
             shown: Mutex::new(Shown { standing, revision: None, process: None, last_stats: None, shadow: None }),
             turn: Default::default(),

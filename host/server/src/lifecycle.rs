@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
+use penstock_core::tenure::Tenure;
 use penstock_core::time::now;
 use penstock_protocol::messages::{Errand, JobOrder, Purpose, ToProcess};
 use penstock_protocol::views::{Level, State};
@@ -12,7 +14,7 @@ use serde_json::Value;
 use crate::base::{blocking, detached};
 use crate::change::Options;
 use crate::cluster::Recruits;
-use crate::job::{Job, Turn};
+use crate::job::{Job, Shown, Turn};
 use crate::process::{Listener, Phase, Process};
 use crate::revision::{Cause, Revision, Standing};
 
@@ -20,6 +22,7 @@ use crate::revision::{Cause, Revision, Standing};
 pub(crate) const STOP_PATIENCE: Duration = Duration::from_secs(30);
 /// For a process to plan its job, and to check or convert its state.
 pub(crate) const OPENING_PATIENCE: Duration = Duration::from_secs(600);
+const CREWS: usize = 3;
 const FIRST_WAIT: Duration = Duration::from_millis(50);
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 /// After a process that lasted this long, the wait is short again.
@@ -57,7 +60,7 @@ impl Job {
         let Some(cluster) = self.base.cluster.as_ref().filter(|_| purpose == Purpose::Run) else { return Ok(None) };
         match cluster.offer().lacks(revision) {
             Some(lack) => Err(Kind::Passing.because(format!("it is waiting for a node that has {lack}"))),
-            None => cluster.recruit(&self.name, &self.id, revision).await.map(Some),
+            None => cluster.recruit(self, revision).await.map(Some),
         }
     }
 
@@ -67,6 +70,9 @@ impl Job {
         purpose: Purpose,
         options: &Options,
     ) -> Outcome<Arc<Process>> {
+        // Two processes of one holder would not keep each other out.
+        let earlier = self.shown.lock().process.take_if(|_| purpose != Purpose::Check);
+        OptionFuture::from(earlier.as_deref().map(Process::kill)).await;
         let (base, job, recruits) = (&self.base, self.clone(), self.recruit(revision, purpose).await?);
         let order = JobOrder {
             name: self.name.clone(),
@@ -75,7 +81,7 @@ impl Job {
             purpose,
             savepoint: options.savepoint.clone(),
             setting: base.setting(&self.name, &self.id),
-            tenure: self.tenure.clone(),
+            tenure: self.tenure.clone().map(|tenure| Tenure { has_state: self.revision().is_ok(), ..tenure }),
             crew: recruits.as_ref().and_then(|it| it.order.clone()),
             cores: recruits.as_ref().map(|it| it.cores),
         };
@@ -96,6 +102,17 @@ impl Job {
 
     /// Returns once the job has opened its state, sources and sinks.
     pub(crate) async fn start(self: &Arc<Job>, revision: &Revision, options: &Options) -> Outcome<()> {
+        // The next crew goes without the node that was lost.
+        for _ in 1..CREWS {
+            match self.start_once(revision, options).await {
+                Err(fault) if fault.kind == Kind::Lost => self.tell(Level::Warn, &fault.message),
+                started => return started,
+            }
+        }
+        self.start_once(revision, options).await
+    }
+
+    async fn start_once(self: &Arc<Job>, revision: &Revision, options: &Options) -> Outcome<()> {
         let process = self.launch(revision, Purpose::Run, options).await?;
         if tokio::time::timeout(OPENING_PATIENCE, process.started()).await.is_err() {
             process.kill().await;
@@ -132,21 +149,28 @@ impl Job {
         Ok(())
     }
 
-    /// Starts the job after a wait, unless something else has become of it by then.
+    /// After a wait, settles any revision that is in doubt, and starts the job if it should run and does not.
     pub(crate) fn revive(self: &Arc<Job>, wait: Duration) {
         let job = self.clone();
         tokio::spawn(async move {
             tokio::time::sleep(wait).await;
             let turn = &mut *job.turn.lock().await;
-            let shown = job.shown.lock().clone();
-            if job.is_over() || shown.standing.state != State::Running || shown.process.is_some() {
-                return;
-            }
-            let launched = async {
+            let revived = async {
                 job.resolve(turn).await?;
-                job.launch(&*job.revision()?, Purpose::Run, &Options::default()).await
+                let shown = job.shown.lock().clone();
+                match shown {
+                    Shown {
+                        standing: Standing { state: State::Running, .. },
+                        revision: Some(revision),
+                        process: None,
+                        ..
+                    } => job.launch(&revision, Purpose::Run, &Options::default()).await.map(drop),
+                    _ => Ok(()),
+                }
             };
-            if let Err(fault) = launched.await {
+            if !job.is_over()
+                && let Err(fault) = revived.await
+            {
                 job.retry(turn, fault);
             }
         });
@@ -188,7 +212,7 @@ impl Job {
                 self.set_standing(State::Finished, None).await
             }
             Ok(_) => Err(Kind::Passing.because("its process was stopped from outside")),
-            Err(fault) if fault.kind == Kind::Passing => Err(fault),
+            Err(fault) if matches!(fault.kind, Kind::Passing | Kind::Lost) => Err(fault),
             Err(Fault { mut message, .. }) => {
                 self.tell_of_failure(&message);
                 let revision = self.revision()?;
@@ -257,8 +281,18 @@ impl Job {
             return Ok(());
         }
         self.start(&*self.revision()?, options).await?;
+        self.record_start().await?;
         self.tell(Level::Info, "resumed");
-        self.set_standing(State::Running, None).await
+        Ok(())
+    }
+
+    /// A job that the catalog has as resting must not run.
+    pub(crate) async fn record_start(&self) -> Outcome<()> {
+        let recorded = self.set_standing(State::Running, None).await;
+        if recorded.is_err() {
+            self.halt().await;
+        }
+        recorded
     }
 }
 

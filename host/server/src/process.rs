@@ -121,7 +121,7 @@ impl Process {
             }
         };
         // Its own account would be only that it has lost that follower.
-        let is_lost = matches!(&outcome, Some(Err(fault)) if fault.kind == Kind::Passing);
+        let is_lost = matches!(&outcome, Some(Err(fault)) if fault.kind == Kind::Lost);
         let outcome = if is_lost { seats.verdict().await.map(Err).or(outcome) } else { outcome };
         _ = child.start_kill();
         let status = child.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string());

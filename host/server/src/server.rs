@@ -255,7 +255,7 @@ impl Server {
     }
 
     /// Within the job's turn.
-    async fn remove(&self, job: &Arc<Job>) -> Outcome<()> {
+    pub(crate) async fn remove(&self, job: &Arc<Job>) -> Outcome<()> {
         job.catalog.delete_job(&job.id).await?;
         job.shown.lock().revision = None;
         self.forget(job);

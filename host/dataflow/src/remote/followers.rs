@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread::{self, Scope};
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use crossbeam_channel::{Receiver, Sender, unbounded};
@@ -19,6 +20,9 @@ use crate::crew::{Crew, Seating, lost};
 use crate::network::Listener;
 use crate::stage::Seat;
 use crate::writer::Delivery;
+
+/// For a follower to compile its components, and to open the checkpoint.
+const OPENING: Duration = Duration::from_secs(600);
 
 pub struct Followers {
     pub crew: Option<Crew>,
@@ -39,6 +43,7 @@ impl Followers {
         let mut all = Vec::new();
         for (socket, name) in crew.iter().flat_map(|crew| crew.lines.iter().zip(&crew.names[1..])) {
             let (line, (answering, answers)) = (Line::new(socket, name)?, unbounded());
+            line.expect_within(OPENING)?;
             line.say(&plan.recipe);
             all.push(Follower { line, answers, answering: Mutex::new(Some(answering)) });
         }

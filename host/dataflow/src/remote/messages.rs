@@ -9,7 +9,7 @@ use penstock_core::batch::Origin;
 use penstock_core::connector::Chunk;
 use penstock_core::function::Level;
 use penstock_core::news::News;
-use penstock_core::recovery::{Passing, is_passing};
+use penstock_core::recovery::{Lost, Passing, is_passing};
 use penstock_core::schema::Schema;
 use penstock_operators::{Copied, PackedLines, PackedParcel};
 use penstock_state::Mark;
@@ -118,18 +118,27 @@ pub struct Pulse {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Trouble {
-    message: String,
-    is_passing: bool,
+pub enum Trouble {
+    Lost(Lost),
+    Passing(String),
+    Lasting(String),
 }
 
 impl Trouble {
     pub fn of(error: &Error) -> Trouble {
-        Trouble { message: format!("{error:#}"), is_passing: is_passing(error) }
+        match error.downcast_ref::<Lost>() {
+            Some(lost) => Trouble::Lost(lost.clone()),
+            None if is_passing(error) => Trouble::Passing(format!("{error:#}")),
+            None => Trouble::Lasting(format!("{error:#}")),
+        }
     }
 
     pub fn into_error(self) -> Error {
-        if self.is_passing { Passing(self.message).into() } else { anyhow!(self.message) }
+        match self {
+            Trouble::Lost(lost) => lost.into(),
+            Trouble::Passing(message) => Passing(message).into(),
+            Trouble::Lasting(message) => anyhow!(message),
+        }
     }
 }
 

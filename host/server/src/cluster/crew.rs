@@ -15,17 +15,19 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
+use super::Bars;
 use super::Cluster;
 use super::calls::Purpose;
 use super::roster::{Member, Roster};
 use crate::base::{Base, random};
+use crate::job::Job;
 use crate::process::Process;
 use crate::revision::Revision;
 
 /// For a connection to meet the order that it belongs to.
 const MEETING: Duration = Duration::from_secs(10);
 /// For a follower's node to say why its process has gone.
-const VERDICT: Duration = Duration::from_millis(100);
+const VERDICT: Duration = Duration::from_millis(250);
 
 #[derive(Serialize, Deserialize)]
 struct SeatOrder {
@@ -61,6 +63,7 @@ pub struct Recruits {
 pub struct Seats {
     pub sockets: Vec<UnixStream>,
     followers: Vec<(String, Mouth, Ear)>,
+    bars: Bars,
 }
 
 impl Links {
@@ -86,24 +89,25 @@ impl Seats {
         self.followers.iter().map(|(node, ..)| node.clone()).collect()
     }
 
-    /// The fault of a follower that another attempt would meet again.
+    /// After the leader has lost a follower: the fault that began it, if that was a follower's own.
     pub async fn verdict(&mut self) -> Option<Fault> {
         let heard = self.followers.iter_mut().map(async |(node, _, ear)| {
             let (Fault { kind, message }, _) = timeout(VERDICT, ear.hear()).await.ok()?.ok()??;
-            let is_news = kind != Kind::Passing || !message.starts_with("it has lost");
-            is_news.then(|| kind.because(format!("on the node {node}: {message}")))
+            let bar = (kind != Kind::Lost).then(|| self.bars.bar(node))?;
+            Some(Kind::Lost.because(format!("it goes without the node {node} for {bar:?}, where it failed: {message}")))
         });
-        join_all(heard).await.into_iter().flatten().min_by_key(|fault| fault.kind == Kind::Passing)
+        join_all(heard).await.into_iter().flatten().next()
     }
 }
 
 impl Cluster {
     /// The other nodes that could run a job's workers, and how many it has use for.
-    pub fn candidates<'a>(&self, roster: &'a Roster, job: &str, revision: &Revision) -> (Vec<&'a Member>, usize) {
-        let (mut fit, version) = (roster.candidates(job), self.offer().version);
+    pub fn candidates<'a>(&self, roster: &'a Roster, job: &Job, revision: &Revision) -> (Vec<&'a Member>, usize) {
+        let (mut fit, version) = (roster.candidates(&job.name), self.offer().version);
         fit.retain(|it| {
             it.address != self.address && it.about.version == version && it.about.lacks(revision).is_none()
         });
+        fit.retain(|it| !job.bars.holds(&it.address));
         (fit, penstock_job::parallelism(&revision.definition).unwrap_or(PARALLELISM as usize) - 1)
     }
 
@@ -112,7 +116,7 @@ impl Cluster {
     }
 
     /// Goes without the nodes that do not answer.
-    pub async fn recruit(&self, job: &str, id: &str, revision: &Revision) -> Outcome<Recruits> {
+    pub async fn recruit(&self, job: &Job, revision: &Revision) -> Outcome<Recruits> {
         let (roster, offer, attempt) = (self.roster(), self.offer(), random(16)?);
         let (mut candidates, wanted) = self.candidates(&roster, job, revision);
         let (mut followers, mut cores) = (Vec::new(), offer.cores);
@@ -129,9 +133,16 @@ impl Cluster {
         let order = CrewOrder { names, own: 0, patience: 2 * self.lease };
         for (own, (_, mouth, _)) in (1..).zip(&followers) {
             let (version, crew) = (offer.version.clone(), CrewOrder { own, ..order.clone() });
-            mouth.say(&SeatOrder { version, job: job.to_owned(), id: id.to_owned(), attempt: attempt.clone(), crew });
+            mouth.say(&SeatOrder {
+                version,
+                job: job.name.clone(),
+                id: job.id.clone(),
+                attempt: attempt.clone(),
+                crew,
+            });
         }
-        let seats = Seats { sockets: self.connect(&attempt, &order).await?, followers };
+        let sockets = self.connect(&attempt, &order).await.map_err(|fault| Kind::Lost.because(fault))?;
+        let seats = Seats { sockets, followers, bars: job.bars.clone() };
         Ok(Recruits {
             order: Some(order).filter(|it| it.names.len() > 1),
             cores: cores.min(PARALLELISM as usize),
@@ -163,7 +174,7 @@ pub async fn take_seat(base: Arc<Base>, cluster: Arc<Cluster>, socket: UnixStrea
     ensure!(version == cluster.offer().version, "a job runs on one version");
     cluster.seated.send_modify(|seated| *seated += 1);
     let followed = async {
-        let seats = Seats { sockets: cluster.connect(&attempt, &crew).await?, followers: Vec::new() };
+        let seats = Seats { sockets: cluster.connect(&attempt, &crew).await?, ..Seats::default() };
         let errand = Errand::Follow(Box::new(base.setting(&job, &id)), crew);
         let process = Process::spawn(&base, &job, errand, seats, Box::new(|_, _| {}))?;
         tokio::select! { _ = process.ended() => {}, _ = ear.hear::<()>() => {} }

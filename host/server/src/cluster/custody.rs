@@ -89,6 +89,12 @@ impl Server {
     }
 
     async fn tend(self: Arc<Server>, cluster: Arc<Cluster>, roster: Arc<Roster>, job: Arc<Job>) {
+        // Its creation failed while the catalog was away.
+        if let Some(_turn) =
+            job.turn.try_lock().ok().filter(|turn| turn.proposed.is_none() && job.revision().is_err() && !job.is_over())
+        {
+            _ = self.remove(&job).await;
+        }
         if need(&cluster, &roster, &job).await.is_some() {
             // One job moves at a time, since each move changes what is best for the next.
             let (turn, _moving) = (&mut *job.turn.lock().await, self.moving.lock().await);
@@ -154,7 +160,7 @@ async fn need(cluster: &Cluster, roster: &Roster, job: &Job) -> Option<Need> {
     if let Some(leaving) = roster.members.iter().find(|it| it.about.is_leaving && crew.contains(&it.address)) {
         return Some(Need::Regroup(format!("the node {} is leaving", leaving.address)));
     }
-    let (candidates, wanted) = cluster.candidates(roster, &job.name, &revision);
+    let (candidates, wanted) = cluster.candidates(roster, job, &revision);
     for node in candidates.into_iter().filter(|it| crew.len() < wanted && !crew.contains(&it.address)) {
         if cluster.is_reachable(node).await {
             return Some(Need::Regroup(format!("the node {} can take a share", node.address)));

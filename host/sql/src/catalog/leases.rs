@@ -16,12 +16,20 @@ pub struct Lease<T> {
 
 impl Catalog {
     pub async fn leases<T: DeserializeOwned>(&self) -> Result<Vec<Lease<T>>> {
-        let sql = query_as("SELECT job, node, epoch, about FROM leases LEFT JOIN jobs ON name = job ORDER BY job");
-        let rows: Vec<(_, _, i64, Option<String>)> = sql.fetch_all(&mut *self.connection().await?).await?;
-        let lease = |(job, node, epoch, about): (_, _, i64, Option<String>)| {
-            Ok(Lease { job, node, epoch: epoch as u64, about: about.as_deref().map(serde_json::from_str).transpose()? })
-        };
-        rows.into_iter().map(lease).collect()
+        self.bounded(async {
+            let sql = query_as("SELECT job, node, epoch, about FROM leases LEFT JOIN jobs ON name = job ORDER BY job");
+            let rows: Vec<(_, _, i64, Option<String>)> = sql.fetch_all(&mut *self.connection().await?).await?;
+            let lease = |(job, node, epoch, about): (_, _, i64, Option<String>)| {
+                Ok(Lease {
+                    job,
+                    node,
+                    epoch: epoch as u64,
+                    about: about.as_deref().map(serde_json::from_str).transpose()?,
+                })
+            };
+            rows.into_iter().map(lease).collect()
+        })
+        .await
     }
 
     /// For a job that is to be created. Returns the epoch, unless the name is taken.
@@ -52,16 +60,21 @@ impl Catalog {
     }
 
     async fn epoch(&self, sql: &'static str, job: &str, node: &str) -> Result<Option<u64>> {
-        let epoch: Option<i64> =
-            query_scalar(sql).bind(job).bind(node).fetch_optional(&mut *self.connection().await?).await?;
-        Ok(epoch.map(i64::cast_unsigned))
+        self.bounded(async {
+            let epoch: Option<i64> =
+                query_scalar(sql).bind(job).bind(node).fetch_optional(&mut *self.connection().await?).await?;
+            Ok(epoch.map(i64::cast_unsigned))
+        })
+        .await
     }
 
     /// Gives up a job, to a node if that is still there.
     pub async fn release(&self, job: &str, to: Option<&str>) -> Result<()> {
+        self.bounded(async {
         let mut tx = self.begin().await?;
         let sql = "UPDATE leases SET node = (SELECT address FROM nodes WHERE address = $2), epoch = epoch_after(epoch) WHERE job = $1";
         query(sql).bind(job).bind(to).execute(&mut *tx).await?;
         Ok(tx.commit().await?)
+        }).await
     }
 }

@@ -20,7 +20,8 @@ use serde::de::DeserializeOwned;
 use sqlx::any::{AnyPoolOptions, install_default_drivers};
 use sqlx::pool::PoolConnection;
 use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{Any, AnyPool, ConnectOptions, Executor, Transaction, query};
+use sqlx::{Any, AnyPool, ConnectOptions, Connection as _, Executor, Transaction, query};
+use tokio::time::timeout;
 
 pub use components::Deleted;
 pub use inbox::{Batch, Receipt};
@@ -35,6 +36,7 @@ use crate::database::{Database, Dialect};
 const OWN_MIGRATIONS: &[&str] = &[include_str!("1.sql")];
 const SHARED_MIGRATIONS: &[&str] = &[include_str!("1.sql"), include_str!("cluster.sql")];
 const CONNECTIONS: u32 = 8;
+const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Catalog {
@@ -88,6 +90,12 @@ impl Catalog {
         // A node that freezes within a transaction must not keep its locks.
         let set_up = format!("SET idle_in_transaction_session_timeout = {}", lease.as_millis());
         let options = AnyPoolOptions::new().max_connections(CONNECTIONS).acquire_timeout(lease);
+        // The pool's own check of a connection that comes back would wait for ever.
+        let options = options.after_release(move |connection, _| {
+            Box::pin(async move {
+                timeout(lease, connection.ping()).await.unwrap_or(Err(sqlx::Error::PoolTimedOut)).map(|()| true)
+            })
+        });
         Catalog { pool: pool(options, url.as_str(), set_up)?, is_shared: true, lease: None }
             .migrate(SHARED_MIGRATIONS)
             .await
@@ -109,6 +117,12 @@ impl Catalog {
     /// Its writes fail once the job has another holder.
     pub fn under(&self, job: &str, epoch: u64) -> Catalog {
         Catalog { lease: Some((job.to_owned(), epoch)), ..self.clone() }
+    }
+
+    /// A database server that has vanished sends nothing, not even an end.
+    async fn bounded<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {
+        let patience = if self.is_shared { PATIENCE } else { Duration::MAX };
+        timeout(patience, call).await.unwrap_or_else(|_| Err(unreached(sqlx::Error::PoolTimedOut)))
     }
 
     async fn connection(&self) -> Result<PoolConnection<Any>> {

@@ -29,38 +29,50 @@ pub struct Heartbeat {
 impl Catalog {
     /// What the first node has stored.
     pub async fn found_cluster<T: Serialize + DeserializeOwned>(&self, about: &T) -> Result<T> {
-        let mut connection = self.connection().await?;
-        let insert = query("INSERT INTO cluster VALUES (true, $1) ON CONFLICT DO NOTHING");
-        insert.bind(serde_json::to_string(about)?).execute(&mut *connection).await?;
-        let stored: String = query_scalar("SELECT about FROM cluster").fetch_one(&mut *connection).await?;
-        Ok(serde_json::from_str(&stored)?)
+        self.bounded(async {
+            let mut connection = self.connection().await?;
+            let insert = query("INSERT INTO cluster VALUES (true, $1) ON CONFLICT DO NOTHING");
+            insert.bind(serde_json::to_string(about)?).execute(&mut *connection).await?;
+            let stored: String = query_scalar("SELECT about FROM cluster").fetch_one(&mut *connection).await?;
+            Ok(serde_json::from_str(&stored)?)
+        })
+        .await
     }
 
     /// By address.
     pub async fn nodes<T: DeserializeOwned>(&self) -> Result<Vec<StoredNode<T>>> {
-        let sql = query_as("SELECT address, now_ms() - renewed, lease, about FROM nodes ORDER BY address");
-        let rows: Vec<(_, i64, i64, String)> = sql.fetch_all(&mut *self.connection().await?).await?;
-        let node = |(address, silence, lease, about): (_, _, i64, String)| {
-            Ok(StoredNode {
-                address,
-                is_late: silence > lease / 2,
-                has_expired: silence > lease,
-                about: serde_json::from_str(&about)?,
-            })
-        };
-        rows.into_iter().map(node).collect()
+        self.bounded(async {
+            let sql = query_as("SELECT address, now_ms() - renewed, lease, about FROM nodes ORDER BY address");
+            let rows: Vec<(_, i64, i64, String)> = sql.fetch_all(&mut *self.connection().await?).await?;
+            let node = |(address, silence, lease, about): (_, _, i64, String)| {
+                Ok(StoredNode {
+                    address,
+                    is_late: silence > lease / 2,
+                    has_expired: silence > lease,
+                    about: serde_json::from_str(&about)?,
+                })
+            };
+            rows.into_iter().map(node).collect()
+        })
+        .await
     }
 
     /// Removes the nodes whose leases have run out, which leaves their jobs with no holder. Returns their addresses.
     pub async fn expel(&self) -> Result<Vec<String>> {
-        let delete = query_scalar("DELETE FROM nodes WHERE now_ms() - renewed > lease RETURNING address");
-        Ok(delete.fetch_all(&mut *self.connection().await?).await?)
+        self.bounded(async {
+            let delete = query_scalar("DELETE FROM nodes WHERE now_ms() - renewed > lease RETURNING address");
+            Ok(delete.fetch_all(&mut *self.connection().await?).await?)
+        })
+        .await
     }
 
     /// Its jobs are left with no holder.
     pub async fn remove_node(&self, address: &str) -> Result<()> {
-        query("DELETE FROM nodes WHERE address = $1").bind(address).execute(&mut *self.connection().await?).await?;
-        Ok(())
+        self.bounded(async {
+            query("DELETE FROM nodes WHERE address = $1").bind(address).execute(&mut *self.connection().await?).await?;
+            Ok(())
+        })
+        .await
     }
 
     pub fn heartbeat(&self, address: String, id: String, lease: Duration) -> Heartbeat {
