@@ -179,7 +179,7 @@ def test_a_node_that_has_lost_a_job_does_not_start_it_afresh_once_it_is_deleted(
         job.append("in.jsonl", *events(("a", 2)))
         eventually(lambda: "its checkpoint is no longer in" in holder.said)
     eventually(lambda: holder.call("GET", "/v1/jobs") == [])
-    assert cluster.states() == []
+    assert not list(job.folder.glob(".shared/*/checkpoint"))
 
 
 def test_a_job_that_cannot_be_resumed_without_the_catalog_stays_paused(job, new_cluster):

@@ -14,6 +14,8 @@ pub trait Write {
     fn put_bytes(&mut self, bytes: &[u8]);
     /// Appends a fixed part and then one of any length.
     fn put_both<const N: usize>(&mut self, head: [u8; N], bytes: &[u8]);
+    /// Appends the first `length` bytes, with no branch on that.
+    fn put_first<const N: usize>(&mut self, bytes: &[u8; N], length: usize);
     fn put_blob(&mut self, bytes: &[u8]);
     fn put_optional_blob(&mut self, bytes: Option<&[u8]>);
     /// Leaves room for a count or length that is not known yet, and returns its place for [`Write::set_u32`].
@@ -44,6 +46,7 @@ unsafe fn copy(from: &[u8], to: *mut u8) {
             17..=32 => ends::<u128>(from, to),
             4..8 => ends::<u32>(from, to),
             33..=64 => ends::<(u128, u128)>(from, to),
+            65..=128 => ends::<[u128; 4]>(from, to),
             2..4 => ends::<u16>(from, to),
             1 => to.write(from[0]),
             0 => {}
@@ -102,6 +105,13 @@ impl Write for Vec<u8> {
             copy(bytes, end.add(N));
             self.set_len(start + N + bytes.len());
         }
+    }
+
+    #[inline(always)]
+    fn put_first<const N: usize>(&mut self, bytes: &[u8; N], length: usize) {
+        let end = self.len() + length;
+        self.put_both(*bytes, &[]);
+        self.truncate(end);
     }
 
     #[inline(always)]

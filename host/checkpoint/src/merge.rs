@@ -1,5 +1,6 @@
 //! Brings cells into order, and keeps the last of each name.
 
+use std::hint::black_box;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -11,6 +12,8 @@ use penstock_row::Reader;
 use crate::manifest::Space;
 use crate::run::{Block, Run};
 
+const AHEAD: usize = 64;
+
 /// Gives what some journals add up to.
 pub fn sort_journals(journals: &[&[u8]], mut each: impl FnMut(Cell<'_>) -> Result<()>) -> Result<()> {
     let mut starts = Vec::new();
@@ -21,12 +24,20 @@ pub fn sort_journals(journals: &[&[u8]], mut each: impl FnMut(Cell<'_>) -> Resul
             starts.push((Cell::read(&mut rest)?.hash, index, offset));
         }
     }
-    starts.sort_by_key(|(hash, ..)| *hash);
-    let mut cells = Vec::new();
+    starts.sort_unstable_by_key(|(hash, index, offset)| {
+        u128::from(*hash) << 96 | u128::from(*index) << 64 | *offset as u128
+    });
+    let (mut cells, mut done) = (Vec::new(), 0);
+    let at = |(_, index, offset): &(u32, u32, usize)| &journals[*index as usize][*offset..];
     for same_hash in starts.chunk_by(|a, b| a.0 == b.0) {
+        // Cache misses overlap only in a tight loop.
+        done += same_hash.len();
+        if done % AHEAD < same_hash.len() {
+            black_box(starts[done..].iter().take(AHEAD).fold(0, |sum, start| sum ^ at(start)[0]));
+        }
         cells.clear();
-        for (_, index, offset) in same_hash {
-            cells.push(Cell::read(&mut Reader(&journals[*index as usize][*offset..]))?);
+        for start in same_hash {
+            cells.push(Cell::read(&mut Reader(at(start)))?);
         }
         cells.sort_by_key(Cell::name);
         for history in cells.chunk_by(|a, b| a.name() == b.name()) {

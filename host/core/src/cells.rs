@@ -49,8 +49,9 @@ impl<'a> Cell<'a> {
 
     /// What tells one cell from another, in the order in which they are stored.
     #[inline]
-    pub fn name(&self) -> (u32, &'a [u8], u16, &'a [u8]) {
-        (self.hash, self.key, self.state, self.item)
+    pub fn name(&self) -> (u32, &'a [u8], u16, Option<&'a [u8]>) {
+        // `memcmp` is very slow on the dangling pointer of an empty slice.
+        (self.hash, self.key, self.state, Some(self.item).filter(|item| !item.is_empty()))
     }
 
     #[inline]

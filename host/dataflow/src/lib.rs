@@ -13,6 +13,7 @@ mod control;
 mod crew;
 mod cuts;
 mod gates;
+mod interleave;
 mod job;
 mod links;
 mod live;

@@ -11,11 +11,11 @@ use parking_lot::Mutex;
 use penstock_core::connector::Sink;
 use penstock_core::recovery::Node;
 use penstock_operators::{JobContext, Lines};
-use penstock_row::Write;
 use serde::{Deserialize, Serialize};
 
 use crate::committer::Part;
 use crate::control::Control;
+use crate::interleave::Interleaver;
 use crate::notes::BACKLOG;
 
 #[derive(Serialize, Deserialize)]
@@ -108,7 +108,7 @@ impl Writer<'_> {
         deliveries: &Receiver<Delivery>,
         waiting: &mut BTreeMap<u64, (Vec<Piece>, Option<Staging>)>,
     ) -> Result<()> {
-        let (mut next_ticks, mut merged) = (vec![0; self.job.plan.parallelism], Vec::new());
+        let (mut next_ticks, mut merged) = (vec![0; self.job.plan.parallelism], Interleaver::default());
         for Delivery { worker, next_tick, pieces, cuts } in deliveries {
             next_ticks[worker] = next_tick;
             pieces.into_iter().for_each(|piece| waiting.entry(piece.tick).or_default().0.push(piece));
@@ -124,7 +124,7 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn write(&self, way: &mut Way<'_>, tick: u64, mut pieces: Vec<Piece>, merged: &mut Vec<u8>) -> Result<()> {
+    fn write(&self, way: &mut Way<'_>, tick: u64, mut pieces: Vec<Piece>, merged: &mut Interleaver) -> Result<()> {
         let (failed_at, written) = (self.control.failed_at(), &self.job.metrics.sinks[self.index].written);
         if let Way::Direct(sink) = way
             && failed_at.is_none()
@@ -136,21 +136,14 @@ impl Writer<'_> {
             }
             return Ok(());
         }
-        pieces.sort_by_key(|piece| piece.run);
-        let mut lines = Vec::with_capacity(pieces.iter().map(|piece| piece.lines.count()).sum());
-        pieces.iter().for_each(|piece| lines.extend(piece.lines.iter()));
-        lines.sort_by_key(|(order, _)| *order);
-        if let Some(failed_at) = failed_at {
-            lines.retain(|(order, _)| (tick, order.seq) < failed_at);
-        }
-        merged.clear();
-        lines.iter().for_each(|(_, line)| merged.put_bytes(line));
-        let count = lines.len() as u64;
+        let until =
+            failed_at.filter(|(failed, _)| *failed <= tick).map(|(failed, seq)| if failed < tick { 0 } else { seq });
+        let (lines, count) = merged.merge(&mut pieces, until);
         match way {
-            Way::Direct(sink) => self.put(*sink, merged)?,
-            Way::Queued(..) => way.queue(merged.clone(), pieces, None),
+            Way::Direct(sink) => self.put(*sink, lines)?,
+            Way::Queued(..) => way.queue(lines.to_vec(), pieces, None),
         }
-        written.add(count);
+        written.add(count as u64);
         Ok(())
     }
 

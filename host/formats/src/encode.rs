@@ -1,7 +1,7 @@
 //! Records in any encoding, to the lines that a sink writes.
 
 use jiter::Jiter;
-use penstock_core::batch::{Encoding, Format};
+use penstock_core::batch::{Encoding, Format, Meta};
 use penstock_core::plan::SinkFormat;
 use penstock_core::text::excerpt;
 use penstock_row::{Field, Reader, Type};
@@ -66,15 +66,18 @@ impl Encoder {
     }
 
     /// Appends a line to `out` and its end to `ends` for each record, up to the first that cannot be written.
-    pub fn encode<'a>(
+    pub fn encode(
         &mut self,
-        mut records: impl Iterator<Item = &'a [u8]>,
+        bytes: &[u8],
+        records: &[Meta],
         out: &mut Vec<u8>,
         ends: &mut Vec<usize>,
     ) -> Result<(), BadValue> {
+        let mut spans = records.iter().map(|record| record.span);
         match &mut self.0 {
-            How::RowAsJson(writer) => records.try_for_each(|row| writer.write(row, out).map(|()| ends.push(out.len()))),
-            _ => records.try_for_each(|record| self.encode_one(record, out).map(|()| ends.push(out.len()))),
+            How::RowAsJson(writer) => spans
+                .try_for_each(|span| writer.write(&bytes[span.start as usize..], out).map(|()| ends.push(out.len()))),
+            _ => spans.try_for_each(|span| self.encode_one(span.of(bytes), out).map(|()| ends.push(out.len()))),
         }
     }
 

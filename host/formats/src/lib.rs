@@ -3,6 +3,7 @@
 mod convert;
 mod csv;
 mod decode;
+mod digits;
 mod encode;
 mod error;
 mod frame;

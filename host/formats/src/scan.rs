@@ -34,19 +34,25 @@ pub fn each_index<const N: usize>(bytes: &[u8], needles: [u8; N], mut found: imp
     true
 }
 
-/// Whether text can stand in a JSON string as it is.
+/// A bit for each byte that cannot stand in a JSON string as it is.
 #[inline(always)]
-pub fn is_plain_text(text: &[u8]) -> bool {
-    const NEEDS_ESCAPE: [bool; 256] = {
-        let (mut table, mut byte) = ([false; 256], 0);
-        while byte < 256 {
-            table[byte] = byte < 0x20 || byte == b'"' as usize || byte == b'\\' as usize;
-            byte += 1;
+pub fn escaped_bytes(block: &[u8; 16]) -> u32 {
+    let block = u8x16::from_array(*block);
+    let is_control = block.min(u8x16::splat(0x1F)).simd_eq(block);
+    (is_control | block.simd_eq(u8x16::splat(b'"')) | block.simd_eq(u8x16::splat(b'\\'))).to_bitmask()
+}
+
+/// The index of the first such byte from `at` on. None also if the text is shorter than 16 bytes.
+#[inline(always)]
+pub fn next_escaped(text: &[u8], mut at: usize) -> Option<usize> {
+    while at < text.len() {
+        let from = at.min(text.len().checked_sub(16)?);
+        match escaped_bytes(text[from..].first_chunk()?) >> (at - from) {
+            0 => at += 16,
+            bits => return Some(at + bits.trailing_zeros() as usize),
         }
-        table
-    };
-    // Long text goes faster through the general writer.
-    text.len() <= 48 && !text.iter().fold(false, |any, byte| any | NEEDS_ESCAPE[usize::from(*byte)])
+    }
+    None
 }
 
 #[cfg(test)]

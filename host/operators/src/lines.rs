@@ -81,20 +81,20 @@ impl Framer {
     }
 
     /// As `Encoder::encode`.
-    fn encode<'a>(
+    fn encode(
         &mut self,
         (encoding, encoder): (&Arc<Encoding>, &mut Encoder),
-        mut records: impl Iterator<Item = &'a [u8]>,
+        (bytes, records): (&[u8], &[Meta]),
         out: &mut Vec<u8>,
         ends: &mut Vec<usize>,
     ) -> Result<(), BadValue> {
         let make = || Decoder::new(encoding, &self.fields);
         let mut decoder = (!self.fields.fields().is_empty()).then(|| self.decoders.get(encoding, make)).transpose()?;
-        records.try_for_each(|record| {
+        records.iter().try_for_each(|record| {
             let at = out.reserve_u32();
-            decoder.as_mut().map_or(Ok(()), |decoder| decoder.decode(record, out))?;
+            decoder.as_mut().map_or(Ok(()), |decoder| decoder.decode(record.span.of(bytes), out))?;
             if self.has_text {
-                encoder.encode(std::iter::once(record), out, &mut self.ends)?;
+                encoder.encode(bytes, std::slice::from_ref(record), out, &mut self.ends)?;
                 self.ends.clear();
                 out.pop();
             }
@@ -118,10 +118,12 @@ impl LineEncoder {
         let (mut ends, mut count) = (Vec::with_capacity(records.len()), records.len());
         while ends.len() < records.len() {
             let encoder = self.encoders.get(&payload.encoding, || Encoder::new(&payload.encoding, &self.format));
-            let rows = records[ends.len()..].iter().map(|meta| meta.span.of(&payload.bytes));
+            let rest = &records[ends.len()..];
             let encoded = encoder.and_then(|encoder| match &mut self.framer {
-                Some(framer) => framer.encode((&payload.encoding, encoder), rows, &mut bytes, &mut ends),
-                None => encoder.encode(rows, &mut bytes, &mut ends),
+                Some(framer) => {
+                    framer.encode((&payload.encoding, encoder), (&payload.bytes, rest), &mut bytes, &mut ends)
+                }
+                None => encoder.encode(&payload.bytes, rest, &mut bytes, &mut ends),
             });
             if let Err(cause) = encoded {
                 let reason = format!("sink `{}` cannot write a record: {cause}", self.sink);

@@ -21,6 +21,9 @@ pub struct Saved {
 
 impl Operator {
     pub fn save(&mut self) -> Result<Saved> {
+        if let Kind::Aggregate(aggregate) = &mut self.kind {
+            aggregate.windows.journal(&mut self.runner.state.lock().keys);
+        }
         let (keyed, broadcast) = self.runner.state.lock().take_journals();
         let pending = match &self.kind {
             Kind::Lookup(lookup) => pending::store(lookup.pending_elements())?,

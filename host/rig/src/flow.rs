@@ -52,7 +52,7 @@ fn last(progress: Progress) -> Mark {
 
 fn as_json(batch: &Batch, meta: &Meta) -> Result<Value> {
     let (record, encoding, mut line) = (meta.span.of(&batch.payload.bytes), &batch.payload.encoding, Vec::new());
-    let encode = |mut encoder: Encoder| encoder.encode(std::iter::once(record), &mut line, &mut Vec::new());
+    let encode = |mut encoder: Encoder| encoder.encode(&batch.payload.bytes, &[*meta], &mut line, &mut Vec::new());
     let encoded = Encoder::new(encoding, &SinkFormat::Json).and_then(encode);
     encoded.map_err(|cause| anyhow!("a record cannot be written: {cause}\n  record: {}", show(record, encoding)))?;
     Ok(serde_json::from_slice(&line)?)

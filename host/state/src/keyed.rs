@@ -5,6 +5,7 @@ use std::hint::black_box;
 use hashbrown::HashTable;
 use penstock_core::cells::{Cell, Journal};
 use penstock_row::is_same;
+use smallvec::SmallVec;
 
 use crate::cold::Cold;
 use crate::converter::Converter;
@@ -142,7 +143,11 @@ impl KeyedStore {
         let is_it = |id: KeyId| self.key(id).split_last_chunk().is_some_and(|it| *it.1 == number && is_same(it.0, key));
         match self.index.find(spread(hash), |(other, id)| *other == hash && is_it(*id)) {
             Some((_, id)) => *id,
-            None => self.add(&[key, &number].concat(), hash),
+            None => {
+                let mut joined = SmallVec::<[u8; 64]>::from_slice(key);
+                joined.extend_from_slice(&number);
+                self.add(&joined, hash)
+            }
         }
     }
 

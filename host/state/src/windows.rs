@@ -33,16 +33,29 @@ struct Window {
 }
 
 impl Window {
-    fn bytes(&self) -> Vec<u8> {
-        [&self.start.to_le_bytes()[..], &self.end.to_le_bytes(), &self.key_hash.to_le_bytes()].concat()
+    fn bytes(&self) -> [u8; 20] {
+        let mut bytes = [0; 20];
+        bytes[..16].copy_from_slice([self.start, self.end].map(i64::to_le_bytes).as_flattened());
+        bytes[16..].copy_from_slice(&self.key_hash.to_le_bytes());
+        bytes
     }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Place {
+    window: Option<Window>,
+    /// Whether a checkpoint holds its bounds, and whether it is among those that have changed since.
+    is_saved: bool,
+    is_listed: bool,
 }
 
 pub struct Windows {
     spec: WindowSpec,
     watermark: i64,
     /// By accumulator.
-    open: Vec<Option<Window>>,
+    open: Vec<Place>,
+    /// Most windows come and go between two checkpoints, so bounds are journalled only at a cut.
+    changed: Vec<KeyId>,
     schedule: BTreeSet<Timer>,
     /// Accumulators by key and start.
     sessions: BTreeMap<(KeyId, i64), KeyId>,
@@ -57,6 +70,7 @@ impl Windows {
             spec,
             watermark: i64::MIN,
             open: Vec::new(),
+            changed: Vec::new(),
             schedule: BTreeSet::new(),
             sessions: BTreeMap::new(),
             sessions_made: 0,
@@ -98,7 +112,7 @@ impl Windows {
             if !keys.is_pinned(id) {
                 keys.pin(id);
                 self.schedule(id, start, start + size, hash, None);
-                self.record(id, true, keys);
+                self.note_change(id);
             }
             self.add_to(id, start, start + size, hash, &mut plan);
             start -= slide;
@@ -129,7 +143,6 @@ impl Windows {
                 bounds = bounds.start.min(window.start)..bounds.end.max(window.end);
             }
         }
-        let is_new = touching.is_empty();
         let into = touching.pop().unwrap_or_else(|| {
             self.sessions_made += 1;
             let id = Windows::accumulator(key, hash, self.sessions_made, keys);
@@ -142,7 +155,7 @@ impl Windows {
         }
         self.sessions.insert((owner, bounds.start), into);
         self.schedule(into, bounds.start, bounds.end, hash, Some(owner));
-        self.record(into, is_new, keys);
+        self.note_change(into);
         self.add_to(into, bounds.start, bounds.end, hash, &mut plan);
         true
     }
@@ -179,16 +192,29 @@ impl Windows {
     pub fn free_retired(&mut self, keys: &mut KeyedStore) {
         for id in self.retired.drain(..) {
             keys.wake(id);
-            keys.edit(id, |entry, _, journal| journal.record(Cell::new(entry.hash, entry.key(), WINDOW, None)));
+            if std::mem::take(&mut self.open[id.0 as usize].is_saved) {
+                keys.edit(id, |entry, _, journal| journal.record(Cell::new(entry.hash, entry.key(), WINDOW, None)));
+            }
             keys.forget(id);
         }
     }
 
-    fn record(&self, id: KeyId, is_new: bool, keys: &mut KeyedStore) {
-        if let Some(window) = self.window(id).filter(|_| keys.journal.is_kept) {
-            keys.edit(id, |entry, _, journal| {
-                journal.record(Cell { is_new, ..Cell::new(entry.hash, entry.key(), WINDOW, Some(&window.bytes())) });
-            });
+    fn note_change(&mut self, id: KeyId) {
+        if !std::mem::replace(&mut self.open[id.0 as usize].is_listed, true) {
+            self.changed.push(id);
+        }
+    }
+
+    /// Comes before the journal is taken.
+    pub fn journal(&mut self, keys: &mut KeyedStore) {
+        for id in self.changed.drain(..) {
+            let place = &mut self.open[id.0 as usize];
+            (place.is_saved, place.is_listed) = (place.window.is_some(), false);
+            if let Some(window) = place.window {
+                keys.edit(id, |entry, _, journal| {
+                    journal.record(Cell::new(entry.hash, entry.key(), WINDOW, Some(&window.bytes())));
+                });
+            }
         }
     }
 
@@ -206,6 +232,7 @@ impl Windows {
             self.sessions_made = self.sessions_made.max(i64::from_le_bytes(*number));
         }
         self.schedule(id, start, end, key_hash, owner);
+        self.open[id.0 as usize].is_saved = true;
         Ok(())
     }
 
@@ -231,7 +258,7 @@ impl Windows {
 
     #[inline]
     fn window(&self, id: KeyId) -> Option<Window> {
-        self.open.get(id.0 as usize).copied().flatten()
+        self.open.get(id.0 as usize)?.window
     }
 
     #[inline(always)]
@@ -256,14 +283,14 @@ impl Windows {
         let has_fired = end - 1 <= self.watermark;
         let due = end - 1 + if has_fired { self.spec.allowed_lateness } else { 0 };
         if self.open.len() <= id.0 as usize {
-            self.open.resize(id.0 as usize + 1, None);
+            self.open.resize(id.0 as usize + 1, Place::default());
         }
-        self.open[id.0 as usize] = Some(Window { start, end, key_hash, owner, due, has_fired });
+        self.open[id.0 as usize].window = Some(Window { start, end, key_hash, owner, due, has_fired });
         self.schedule.insert(Timer { time: due, hash: key_hash, key: id });
     }
 
     fn unschedule(&mut self, id: KeyId, keys: &mut KeyedStore) -> Option<Window> {
-        let window = self.open[id.0 as usize].take()?;
+        let window = self.open[id.0 as usize].window.take()?;
         self.schedule.remove(&Timer { time: window.due, hash: window.key_hash, key: id });
         if let Some(owner) = window.owner {
             self.sessions.remove(&(owner, window.start));

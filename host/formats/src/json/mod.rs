@@ -1,4 +1,5 @@
 pub mod lines;
+mod plain;
 pub mod read;
 pub mod template;
 pub mod write;

@@ -30,7 +30,7 @@ pub fn read(text: &[u8], ty: &Type, times: &TimeFormat, out: &mut Vec<u8>) -> Re
 }
 
 /// Reads the value at the start of `text` into a field, or else skips it, and returns what follows.
-#[inline(always)]
+#[inline(never)]
 pub fn read_prefix<'a>(
     text: &'a [u8],
     field: Option<&Field>,

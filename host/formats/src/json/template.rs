@@ -5,6 +5,7 @@ use jiter::Jiter;
 use penstock_core::batch::{Span, TimeFormat};
 use penstock_row::{Field, Type, Write, is_same};
 
+use super::plain::Plain;
 use super::read::{read, read_prefix};
 use crate::BadValue;
 
@@ -18,11 +19,17 @@ pub struct JsonDecoder {
 }
 
 struct Template {
-    /// The text before each value, and the index of the field that it fills.
-    values: Vec<(Vec<u8>, Option<usize>)>,
+    values: Vec<Value>,
     end: Vec<u8>,
     /// None if the values come in the order of the fields. Otherwise they are gathered here first.
     unordered: Option<(Vec<u8>, Vec<Span>)>,
+}
+
+struct Value {
+    before: Vec<u8>,
+    /// The one that it fills.
+    field: Option<usize>,
+    plain: Plain,
 }
 
 impl JsonDecoder {
@@ -48,8 +55,8 @@ impl JsonDecoder {
 }
 
 #[inline(always)]
-fn after<'a>(text: &'a [u8], literal: &[u8]) -> Option<&'a [u8]> {
-    text.split_at_checked(literal.len()).filter(|(start, _)| is_same(start, literal)).map(|(_, rest)| rest)
+fn after(text: &[u8], at: usize, literal: &[u8]) -> Option<usize> {
+    is_same(text.get(at..at + literal.len())?, literal).then_some(at + literal.len())
 }
 
 impl Template {
@@ -62,12 +69,13 @@ impl Template {
         while let Some(key) = next {
             let field = fields.iter().position(|field| field.name == key);
             let peek = json.peek().ok()?;
-            values.push((text[from..json.current_index()].to_vec(), field));
+            let plain = Plain::of(field.map(|index| &fields[index].ty), peek);
+            values.push(Value { before: text[from..json.current_index()].to_vec(), field, plain });
             json.known_skip(peek).ok()?;
             from = json.current_index();
             next = json.next_key().ok()?;
         }
-        let mut filled: Vec<_> = values.iter().filter_map(|(_, field)| *field).collect();
+        let mut filled: Vec<_> = values.iter().filter_map(|value| value.field).collect();
         let unordered = (!filled.is_sorted()).then(|| (Vec::new(), vec![Span::default(); fields.len()]));
         filled.sort_unstable();
         filled.into_iter().eq(0..fields.len()).then(|| Template { values, end: text[from..].to_vec(), unordered })
@@ -75,7 +83,7 @@ impl Template {
 
     /// None if anything differs or is wrong, which the full reader must then judge.
     #[inline(always)]
-    fn read(&mut self, mut text: &[u8], fields: &[Field], times: &TimeFormat, out: &mut Vec<u8>) -> Option<()> {
+    fn read(&mut self, text: &[u8], fields: &[Field], times: &TimeFormat, out: &mut Vec<u8>) -> Option<()> {
         let (row, spans) = match &mut self.unordered {
             Some((gathered, spans)) => {
                 gathered.clear();
@@ -83,9 +91,14 @@ impl Template {
             }
             None => (&mut *out, &mut [][..]),
         };
-        for (before, field) in &self.values {
+        let mut at = 0;
+        for Value { before, field, plain } in &self.values {
             let start = row.len();
-            text = read_prefix(after(text, before)?, field.map(|index| &fields[index]), times, row)?;
+            at = after(text, at, before)?;
+            at = match plain.read(text, at, row) {
+                Some(end) => end,
+                None => text.len() - read_prefix(&text[at..], field.map(|index| &fields[index]), times, row)?.len(),
+            };
             if let Some(span) = field.and_then(|index| spans.get_mut(index)) {
                 *span = Span::new(start, row.len());
             }
@@ -93,7 +106,7 @@ impl Template {
         if let Some((gathered, spans)) = &self.unordered {
             spans.iter().for_each(|span| out.put_bytes(span.of(gathered)));
         }
-        after(text, &self.end)?.is_empty().then_some(())
+        (after(text, at, &self.end)? == text.len()).then_some(())
     }
 }
 
@@ -131,6 +144,12 @@ mod tests {
         "{\"n\": 1}",
         " 3",
         "",
+        "-0",
+        "-01",
+        "1E2",
+        "12345678",
+        "-123456789012345",
+        "1234567890123456",
         "1, \"n\": 2",
         "\"a long text, of more than thirty-two bytes\"",
     ];
