@@ -113,7 +113,8 @@ impl KeyedStore {
         const FITS_IN_CACHE: usize = 16_384;
         guesses.clear();
         if self.index.len() > FITS_IN_CACHE {
-            guesses.extend(hashes.map(|hash| Some(self.index.find(spread(hash), |(other, _)| *other == hash)?.1)));
+            let places: Vec<_> = hashes.map(|hash| self.index.iter_hash(spread(hash)).next()).collect();
+            guesses.extend(places.into_iter().map(|place| place.map(|(_, id)| *id)));
             black_box(guesses.iter().flatten().fold(0, |sum, id| sum ^ self.entry(*id).pins));
         }
     }

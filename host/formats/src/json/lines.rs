@@ -15,7 +15,7 @@ pub struct LineWriter {
 
 /// A copy of a fixed size is cheaper than one of the right size.
 struct Literal {
-    head: [u8; 32],
+    head: [u8; 16],
     text: Vec<u8>,
 }
 
@@ -26,7 +26,7 @@ impl Literal {
 
     #[inline(always)]
     fn write(&self, out: &mut Vec<u8>) {
-        if self.text.len() <= 32 {
+        if self.text.len() <= 16 {
             out.put_first(&self.head, self.text.len())
         } else {
             out.extend_from_slice(&self.text)
