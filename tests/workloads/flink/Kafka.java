@@ -9,6 +9,7 @@ import org.apache.flink.connector.kafka.sink.KafkaRecordSerializationSchema;
 import org.apache.flink.connector.kafka.sink.KafkaSink;
 import org.apache.flink.connector.kafka.sink.TransactionNamingStrategy;
 import org.apache.flink.connector.kafka.source.KafkaSource;
+import org.apache.flink.connector.kafka.source.KafkaSourceBuilder;
 import org.apache.flink.connector.kafka.source.enumerator.initializer.OffsetsInitializer;
 import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.core.JsonGenerator;
 import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.core.JsonParser;
@@ -16,14 +17,17 @@ import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.core.async.ByteArr
 import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.core.util.ByteArrayBuilder;
 import org.apache.flink.util.function.SerializableSupplier;
 
-/** Kafka sources and exactly-once sinks for JSON, with one streaming parser or generator for each subtask. */
-record Kafka(String brokers, Map<String, String> topics) {
+/**
+ * Kafka sources and sinks for JSON, with one streaming parser or generator for each subtask. For a live job, sources
+ * never end and sinks are at-least-once. Otherwise sources are bounded and sinks exactly-once.
+ */
+record Kafka(String brokers, Map<String, String> topics, boolean live) {
     <T> KafkaSource<T> source(String name, SerializableSupplier<T> create, Io.FieldReader<T> fields) {
-        return KafkaSource.<T>builder()
+        KafkaSourceBuilder<T> builder = KafkaSource.builder();
+        return (live ? builder : builder.setBounded(OffsetsInitializer.latest()))
                 .setBootstrapServers(brokers)
                 .setTopics(topics.get(name))
                 .setStartingOffsets(OffsetsInitializer.earliest())
-                .setBounded(OffsetsInitializer.latest())
                 .setValueOnlyDeserializer(new Decoder<>(create, fields))
                 .setProperty("isolation.level", "read_committed")
                 .setProperty("max.poll.records", "10000")
@@ -42,13 +46,13 @@ record Kafka(String brokers, Map<String, String> topics) {
                         .setTopic(topics.get(name))
                         .setValueSerializationSchema(new Encoder<>(fields))
                         .build())
-                .setDeliveryGuarantee(DeliveryGuarantee.EXACTLY_ONCE)
+                .setDeliveryGuarantee(live ? DeliveryGuarantee.AT_LEAST_ONCE : DeliveryGuarantee.EXACTLY_ONCE)
                 .setTransactionalIdPrefix(UUID.randomUUID().toString())
                 .setTransactionNamingStrategy(TransactionNamingStrategy.POOLING)
                 .setProperty("transaction.timeout.ms", "600000") // the broker allows 15 minutes
                 .setProperty("compression.type", "none")
-                .setProperty("batch.size", "524288")
-                .setProperty("linger.ms", "50")
+                .setProperty("batch.size", live ? "65536" : "524288")
+                .setProperty("linger.ms", live ? "1" : "50")
                 .setProperty("send.buffer.bytes", "-1")
                 .setProperty("retry.backoff.ms", "10")
                 .setProperty("register.producer.metrics", "false")
