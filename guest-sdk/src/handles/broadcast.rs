@@ -66,7 +66,7 @@ impl<K: Record + Eq + Hash, V: Record> BroadcastState<K, V> {
 
     #[cold]
     fn fetch(&self, cache: &mut Cache<K, V>, key: &K) -> Option<Rc<V>> {
-        let mut key_row = Vec::new();
+        let mut key_row = Vec::with_capacity(64);
         key.write(&mut key_row);
         let value_row = host::map_get(self.state, ABSENT, &key_row);
         cache.bytes += BYTES_PER_ENTRY + key_row.len() + value_row.as_ref().map_or(0, Vec::len);

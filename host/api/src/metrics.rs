@@ -67,7 +67,12 @@ impl Families {
             let labels = &[own[0], ("source", &source.name)];
             self.add("source_records_total", "Records read", labels, source.records as f64);
             self.add("source_dead_letters_total", "Records that could not be read", labels, source.dead_letters as f64);
-            self.add("source_lag", "What is known to be unread, in bytes", labels, source.lag.map(|it| it as f64));
+            self.add(
+                "source_lag",
+                "What is known to be unread: messages for Kafka, and otherwise bytes",
+                labels,
+                source.lag.map(|it| it as f64),
+            );
             let help = "Time with records to give, and no room for them";
             self.add("source_back_pressure_seconds_total", help, labels, source.back_pressure_seconds);
         }

@@ -3,6 +3,8 @@
 mod column;
 mod connect;
 mod datum;
+#[cfg(test)]
+mod fuzz;
 mod reader;
 
 pub use column::Column;

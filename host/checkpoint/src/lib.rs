@@ -5,6 +5,8 @@
 mod compaction;
 mod components;
 mod fit;
+#[cfg(test)]
+mod fuzz;
 mod hold;
 mod inspect;
 mod keyed;

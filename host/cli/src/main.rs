@@ -86,6 +86,10 @@ fn wrong_call(error: impl std::fmt::Display) -> Invalid {
     Invalid(error_line(&error))
 }
 
+fn given_token() -> Option<String> {
+    std::env::var("PENSTOCK_TOKEN").ok().filter(|token| !token.is_empty())
+}
+
 fn execute(command: Command, runtime: &Runtime) -> Result<()> {
     match command {
         Command::New(args) => args.run(),

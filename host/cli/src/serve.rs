@@ -14,13 +14,13 @@ use penstock_api::Tls;
 use penstock_checkpoint::Place;
 use penstock_core::secrets::Secrets;
 use penstock_demo::Demo;
-use penstock_process::machine_memory;
+use penstock_process::{machine_memory, use_small_pages};
 use penstock_server::{ClusterSettings, Server, Settings};
 use tempfile::TempDir;
 use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{say, wrong_call};
+use crate::{given_token, say, wrong_call};
 
 #[derive(Args)]
 pub struct ServeArgs {
@@ -120,7 +120,7 @@ impl ServeArgs {
             files: self.files.clone(),
             private,
             secrets: Secrets(secrets),
-            admin_token: env::var("PENSTOCK_TOKEN").ok().filter(|token| !token.is_empty()),
+            admin_token: given_token(),
             max_jobs: self.max_jobs,
             job_memory: self.job_memory.map_or_else(|| machine_memory() as u64 / 2, |size| size.as_u64()),
             compile_time: self.compile_time,
@@ -129,6 +129,7 @@ impl ServeArgs {
     }
 
     pub async fn run(mut self) -> Result<()> {
+        use_small_pages();
         let scratch = self.demo.then(TempDir::new).transpose()?;
         let is_throwaway = self.demo && self.data_dir.is_none();
         if let Some(scratch) = &scratch {

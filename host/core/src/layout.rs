@@ -17,13 +17,14 @@ enum Part {
     Other(Type),
 }
 
-/// The standard one is made for long text.
+/// Whether the first bytes are ASCII. The standard way loops, and so mispredicts on short text of varying length.
 #[inline(always)]
-fn is_ascii(text: &[u8]) -> bool {
-    let word = |bytes: &[u8; 8]| u64::from_ne_bytes(*bytes);
-    match (text.first_chunk(), text.last_chunk()) {
-        (Some(first), Some(last)) if text.len() <= 16 => (word(first) | word(last)) & 0x8080_8080_8080_8080 == 0,
-        _ => text.is_ascii(),
+fn is_ascii(bytes: &[u8], length: usize) -> bool {
+    match bytes.first_chunk() {
+        Some(block) if length <= 16 => {
+            (u128::from_le_bytes(*block) & u128::from_ne_bytes([0x80; 16])).trailing_zeros() as usize >= 8 * length
+        }
+        _ => bytes[..length].is_ascii(),
     }
 }
 
@@ -72,8 +73,9 @@ impl Layout {
             rest.take(*before)?;
             match part {
                 Part::Text => {
-                    let text = rest.blob()?;
-                    if CHECK && !is_ascii(text) && str::from_utf8(text).is_err() {
+                    let (length, ahead) = (rest.u32()? as usize, rest.0);
+                    let text = rest.take(length)?;
+                    if CHECK && !is_ascii(ahead, length) && str::from_utf8(text).is_err() {
                         return Err(Malformed(&"a string is not UTF-8"));
                     }
                 }

@@ -6,6 +6,8 @@ pub mod connector;
 pub mod credit;
 pub mod fence;
 pub mod function;
+#[cfg(test)]
+mod fuzz;
 pub mod keys;
 pub mod layout;
 pub mod limits;

@@ -7,7 +7,7 @@ use penstock_core::credit::Budget;
 use penstock_core::keys::KeyGroupTable;
 use penstock_core::plan::Producer;
 use penstock_core::recovery::Stored;
-use penstock_operators::{ChunkSplitter, JobContext, dead_letters};
+use penstock_operators::{ChunkSplitter, JobContext, dead_letters, one_for_each_record};
 
 use crate::command::Turn;
 use crate::control::Control;
@@ -139,9 +139,7 @@ fn read(work: &Work, splitter: &mut ChunkSplitter, links: &mut [Link], pass: &mu
     if !node.dead_letters {
         return;
     }
-    // A record that several operators cannot read is one dead letter.
-    rejects.sort_by_key(|reject| reject.meta.order);
-    rejects.dedup_by_key(|reject| reject.meta.order);
+    one_for_each_record(&mut rejects);
     metrics.bad_records.add(rejects.len() as u64);
     let letters = Vec::from_iter(dead_letters(&node.name, rejects, origin).map(Arc::new));
     job.taps.offer(&job.plan, stream(1), &letters);

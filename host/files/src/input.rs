@@ -187,10 +187,7 @@ impl Input {
                 let delimiters = spec.delimiter.as_ref().map_or(&usual[..], std::slice::from_ref);
                 let found = find_header(start, delimiters, spec.quoted, spec.columns.as_deref(), &spec.wanted);
                 let Some(header) = found else { return Ok(()) };
-                ensure!(
-                    str::from_utf8(&start[..header.length]).is_ok(),
-                    "the text is not UTF-8; save the file as UTF-8"
-                );
+                penstock_formats::utf8(&start[..header.length])?;
                 (Format::Csv { dialect: header.dialect, columns: header.columns }, header.length)
             }
         };

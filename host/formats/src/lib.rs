@@ -7,6 +7,8 @@ mod digits;
 mod encode;
 mod error;
 mod frame;
+#[cfg(test)]
+mod fuzz;
 mod json;
 mod scalar;
 mod scan;

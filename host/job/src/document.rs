@@ -12,7 +12,7 @@ use toml::de::{DeTable, DeValue};
 use crate::Definition;
 use crate::report::{Invalid, Place, Report};
 
-pub const NODE_KINDS: [&str; 4] = ["source", "operator", "lookup", "sink"];
+const NODE_KINDS: [&str; 4] = ["source", "operator", "lookup", "sink"];
 
 #[derive(Clone)]
 pub enum Value {

@@ -136,7 +136,7 @@ pub fn lookup(table: Table<'_>) -> Lookup<'_> {
         columns: table.strings("columns"),
         headers: table.pairs("headers"),
         timeout: policy.timeout,
-        connections: table.number("connections", 1..=1000).unwrap_or(32),
+        connections: table.number("connections", 1..=1000),
     };
     table.refuse_unknown_keys();
     Lookup { connector: url.map(|_| connector), policy, table }

@@ -92,7 +92,7 @@ impl ProducerContext for Troubles {
 }
 
 /// Whether a person has to do something about it.
-pub fn is_lasting(code: Code) -> bool {
+fn is_lasting(code: Code) -> bool {
     use Code::*;
     matches!(
         code,

@@ -31,7 +31,7 @@ pub struct Queue {
 unsafe impl Send for Queue {}
 
 /// It must be dropped before its queue.
-pub struct Message(NonNull<native::rd_kafka_message_t>);
+pub struct Message(pub(crate) NonNull<native::rd_kafka_message_t>);
 
 impl Queue {
     pub fn new(consumer: Arc<Reading>) -> Result<Queue> {

@@ -3,6 +3,8 @@
 mod batch;
 mod cluster;
 mod fetched;
+#[cfg(test)]
+mod fuzz;
 mod messages;
 mod offsets;
 mod partitioner;

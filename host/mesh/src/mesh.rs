@@ -16,7 +16,7 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 use crate::identity::{Identity, NAME};
 use crate::tunnel::{self, FRAME_BYTES};
 
-const PURPOSE_BYTES: u64 = 4096;
+pub(crate) const PURPOSE_BYTES: u64 = 4096;
 
 pub struct Mesh {
     connector: TlsConnector,
@@ -58,7 +58,7 @@ impl Mesh {
         timeout(self.patience, call).await.context("it does not answer").flatten()
     }
 
-    async fn greet<P: DeserializeOwned>(&self, socket: TcpStream) -> Result<(P, UnixStream)> {
+    pub(crate) async fn greet<P: DeserializeOwned>(&self, socket: TcpStream) -> Result<(P, UnixStream)> {
         let (mut connection, mut purpose) = (self.acceptor.accept(buffered(socket)?).await?, Vec::new());
         connection.get_mut().1.set_buffer_limit(None);
         (&mut connection).take(PURPOSE_BYTES).read_until(b'\n', &mut purpose).await?;

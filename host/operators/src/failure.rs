@@ -103,6 +103,12 @@ pub fn dead_letters(node: &str, mut rejects: Vec<Reject>, origin: &Arc<Origin>) 
     (!records.is_empty()).then(|| Batch { payload: payload(), records, keys: None })
 }
 
+/// A record that several operators cannot read is one dead letter.
+pub fn one_for_each_record(rejects: &mut Vec<Reject>) {
+    rejects.sort_by_key(|reject| reject.meta.order);
+    rejects.dedup_by_key(|reject| reject.meta.order);
+}
+
 /// The failure that comes first in the input.
 pub fn first_failure(rejects: Vec<Reject>) -> Option<Failure> {
     rejects.into_iter().min_by_key(|reject| reject.meta.order).map(Reject::into_failure)

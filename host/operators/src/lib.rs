@@ -7,6 +7,8 @@ mod context;
 mod emit;
 mod failure;
 mod fork;
+#[cfg(test)]
+mod fuzz;
 mod hot_key;
 mod intake;
 mod lines;
@@ -28,7 +30,7 @@ mod taps;
 mod twins;
 
 pub use context::{JobContext, Log, Moment, OnAnswer, Surroundings};
-pub use failure::{Failure, Reject, dead_letters, first_failure};
+pub use failure::{Failure, Reject, dead_letters, first_failure, one_for_each_record};
 pub use fork::{Copied, Fork};
 pub use hot_key::hot_key;
 pub use intake::{Intake, Taken};

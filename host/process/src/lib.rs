@@ -3,6 +3,7 @@
 mod follower;
 mod host;
 mod inbox;
+mod pages;
 mod planning;
 mod reports;
 mod resources;
@@ -10,5 +11,6 @@ mod served;
 mod session;
 
 pub use host::{Host, machine_memory};
+pub use pages::use_small_pages;
 pub use resources::{Aim, Resources};
 pub use served::serve_order;

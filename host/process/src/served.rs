@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 use crate::follower::crew;
+use crate::pages::use_huge_pages_once_large;
 use crate::planning::Planner;
 use crate::session::Session;
 use crate::{Host, reports};
@@ -24,6 +25,7 @@ const NOT_FOR_USERS: &str = "this command is for a server to run";
 pub fn serve_order(runtime: &Runtime) -> Result<()> {
     // If memory runs out, the system should take a job and leave the server.
     _ = fs::write("/proc/self/oom_score_adj", "500");
+    use_huge_pages_once_large();
     let socket = io::stdin().as_fd().try_clone_to_owned()?.into();
     let sockets = line::take_sockets(&socket).context(NOT_FOR_USERS)?;
     let (mouth, mut ear) = runtime.block_on(async { line::open(socket) })?;

@@ -5,7 +5,9 @@ pub mod line;
 pub mod messages;
 pub mod rates;
 pub mod requests;
+mod resident;
 pub mod stats;
 pub mod views;
 
 pub use fault::{Fault, Kind, Outcome};
+pub use resident::resident_bytes;

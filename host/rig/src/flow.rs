@@ -12,6 +12,7 @@ use penstock_core::plan::{Consumer, Inlet, KeyFrom, Port, Producer, SinkFormat};
 use penstock_formats::{Encoder, show};
 use penstock_operators::{
     ChunkSplitter, Element, Intake, JobContext, Moment, Operator, Reject, Taken, dead_letters, first_failure,
+    one_for_each_record,
 };
 use penstock_state::{LaneRole, Mark, Progress, Tracker};
 use serde_json::Value;
@@ -130,8 +131,7 @@ impl Flow {
         if !node.dead_letters {
             return Ok(());
         }
-        rejects.sort_by_key(|reject| reject.meta.order);
-        rejects.dedup_by_key(|reject| reject.meta.order);
+        one_for_each_record(&mut rejects);
         self.send(stream(1), &Vec::from_iter(dead_letters(&node.name, rejects, origin).map(Arc::new)), marks)
     }
 

@@ -12,13 +12,10 @@ use penstock_checkpoint::ComponentFiles;
 use penstock_core::connector::resolved;
 use penstock_core::fence::Fence;
 use penstock_core::secrets::Secrets;
-use penstock_core::text::excerpt;
 use penstock_protocol::messages::Setting;
-use penstock_protocol::{Kind, Outcome};
 use penstock_sql::catalog::Catalog;
 use rustix::io::{FdFlags, fcntl_setfd};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use crate::cluster::{Cluster, ClusterSettings};
 
@@ -47,38 +44,6 @@ pub(crate) struct Base {
     pub cluster: Option<Arc<Cluster>>,
     lock: File,
     _processes_lock: File,
-}
-
-pub fn check_name(what: &str, name: &str) -> Outcome<()> {
-    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-    if is_plain && (1..=100).contains(&name.len()) {
-        return Ok(());
-    }
-    let name = excerpt(name.as_bytes());
-    Err(Kind::Invalid
-        .because(format!("`{name}` cannot name a {what}: use 1 to 100 ASCII letters, digits, `_` and `-`")))
-}
-
-pub(crate) fn sha256(bytes: &[u8]) -> String {
-    format!("{:x}", Sha256::digest(bytes))
-}
-
-/// In hexadecimal, and fit for a secret.
-pub(crate) fn random(digits: usize) -> Result<String> {
-    let mut seed = [0; 32];
-    getrandom::fill(&mut seed).map_err(|error| anyhow::anyhow!("the system gives no random numbers: {error}"))?;
-    Ok(sha256(&seed)[..digits].to_owned())
-}
-
-pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await?
-}
-
-/// Runs to its end even if whoever asked goes away.
-pub(crate) async fn detached<T: Send + 'static>(work: impl Future<Output = Outcome<T>> + Send + 'static) -> Outcome<T> {
-    tokio::spawn(work)
-        .await
-        .unwrap_or_else(|_| Err(Kind::Failed.because("a task panicked, which is a fault in Penstock")))
 }
 
 async fn lock(path: &Path, patience: Duration) -> Result<Option<File>> {

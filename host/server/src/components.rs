@@ -19,9 +19,11 @@ use tempfile::NamedTempFile;
 use tokio::runtime::Handle;
 use tokio::sync::{Mutex, Semaphore};
 
-use crate::base::{Base, blocking, check_name, detached};
+use crate::base::Base;
 use crate::cluster::Seats;
+use crate::names::check_name;
 use crate::process::Process;
+use crate::tasks::{blocking, detached};
 
 const COMPILERS: usize = 2;
 

@@ -9,7 +9,7 @@ use memchr::memchr_iter;
 use parking_lot::Mutex;
 use penstock_core::batch::{Encoding, Format};
 use penstock_core::function::is_json;
-use penstock_core::text::{excerpt, suggestion};
+use penstock_core::text::excerpt;
 use penstock_formats::{BadValue, Decoder, split_records, utf8};
 use penstock_protocol::messages::{Expected, ToProcess};
 use penstock_protocol::views::{Accepted, State};
@@ -17,9 +17,10 @@ use penstock_protocol::{Fault, Kind, Outcome};
 use penstock_sql::catalog::{Batch, Receipt};
 use tokio::sync::{oneshot, watch};
 
-use crate::base::{detached, sha256};
 use crate::job::Job;
+use crate::names::{not_found, sha256};
 use crate::process::Process;
+use crate::tasks::detached;
 
 /// With more than this unread, or more than that stored, a source takes no more.
 const MOST_UNREAD: u64 = 32 << 20;
@@ -120,10 +121,7 @@ impl Job {
     pub async fn ingest(self: &Arc<Job>, source: String, body: &[u8], key: Option<String>) -> Outcome<Accepted> {
         let revision = self.revision()?;
         let Some(expected) = revision.planned.ingest.get(&source) else {
-            let hint = suggestion(&source, revision.planned.ingest.keys().map(String::as_str));
-            return Err(
-                Kind::NotFound.because(format!("there is no `http:` source `{}`; {hint}", excerpt(source.as_bytes())))
-            );
+            return Err(not_found("`http:` source", &source, revision.planned.ingest.keys().map(String::as_str)));
         };
         let mut lines = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).to_vec();
         lines.extend(lines.last().is_some_and(|last| *last != b'\n').then_some(b'\n'));

@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use anyhow::Result;
 use penstock_checkpoint::{Place, broadcast_entries, delete_savepoint, key_state, latest, savepoints, take_savepoint};
-use penstock_core::text::{excerpt, suggestion};
 use penstock_protocol::messages::Request;
 use penstock_protocol::views::{BroadcastPage, Checkpoint, KeyState, Savepoint};
 use penstock_protocol::{Kind, Outcome};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::base::{blocking, check_name};
 use crate::job::Job;
+use crate::names::not_found;
+use crate::tasks::blocking;
 
 /// After this, the checkpoint that there is will do.
 const COMMIT_PATIENCE: Duration = Duration::from_secs(10);
@@ -81,15 +81,12 @@ impl Job {
 
     pub(crate) async fn savepoint(&self, name: &str) -> Outcome<Savepoint> {
         let mut all = self.savepoints().await?;
-        let hint = suggestion(name, all.iter().map(|it| it.name.as_str()));
         let found = all.extract_if(.., |it| it.name == name).next();
-        found.ok_or_else(|| {
-            Kind::NotFound.because(format!("there is no savepoint `{}`; {hint}", excerpt(name.as_bytes())))
-        })
+        found.ok_or_else(|| not_found("savepoint", name, all.iter().map(|it| it.name.as_str())))
     }
 
     pub async fn take_savepoint(&self, name: String) -> Outcome<Savepoint> {
-        check_name("savepoint", &name)?;
+        self.place.savepoint(&name).map_err(|error| Kind::Invalid.because(error))?;
         let taken = name.clone();
         self.read_latest(move |place| take_savepoint(place, &taken))
             .await

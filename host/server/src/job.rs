@@ -14,7 +14,6 @@ use anyhow::Result;
 use futures_util::Stream;
 use parking_lot::Mutex;
 use penstock_checkpoint::Place;
-use penstock_core::text::{excerpt, suggestion};
 use penstock_core::time::now;
 use penstock_formats::format_time;
 use penstock_protocol::messages::{FromProcess, Request, ToProcess};
@@ -30,6 +29,7 @@ use crate::base::Base;
 use crate::cluster::Bars;
 use crate::inlet::Inlet;
 use crate::journal::{Journal, follow};
+use crate::names::not_found;
 use crate::process::{Phase, Process};
 use crate::revision::{Cause, Revision, Standing};
 use crate::shadow::Candidate;
@@ -138,13 +138,8 @@ impl Job {
 
     pub(crate) fn check_operator(&self, name: &str) -> Outcome<Arc<Revision>> {
         let revision = self.revision()?;
-        let hint = || suggestion(name, revision.components.keys().map(String::as_str));
-        match revision.components.contains_key(name) {
-            true => Ok(revision),
-            false => {
-                Err(Kind::NotFound.because(format!("there is no operator `{}`; {}", excerpt(name.as_bytes()), hint())))
-            }
-        }
+        let missing = || not_found("operator", name, revision.components.keys().map(String::as_str));
+        revision.components.get(name).ok_or_else(missing).map(|_| revision.clone())
     }
 
     /// With the error behind it.
@@ -292,8 +287,7 @@ impl Job {
     pub fn tap(self: &Arc<Job>, stream: &str) -> Outcome<impl Stream<Item = Value> + use<>> {
         let streams = &self.revision()?.planned.outline.streams;
         if !streams.iter().any(|known| known == stream) {
-            let hint = suggestion(stream, streams.iter().map(String::as_str));
-            return Err(Kind::NotFound.because(format!("there is no output `{}`; {hint}", excerpt(stream.as_bytes()))));
+            return Err(not_found("output", stream, streams.iter().map(String::as_str)));
         }
         let receiver =
             self.taps.lock().entry(stream.to_owned()).or_insert_with(|| broadcast::Sender::new(256)).subscribe();

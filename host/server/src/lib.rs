@@ -10,11 +10,13 @@ mod inspect;
 mod job;
 mod journal;
 mod lifecycle;
+mod names;
 mod process;
 mod revision;
 mod samples;
 mod server;
 mod shadow;
+mod tasks;
 mod tokens;
 
 pub use base::Settings;

@@ -11,12 +11,12 @@ use penstock_protocol::views::{Level, State};
 use penstock_protocol::{Fault, Kind, Outcome};
 use serde_json::Value;
 
-use crate::base::{blocking, detached};
 use crate::change::Options;
 use crate::cluster::Recruits;
 use crate::job::{Job, Shown, Turn};
 use crate::process::{Listener, Phase, Process};
 use crate::revision::{Cause, Revision, Standing};
+use crate::tasks::{blocking, detached};
 
 /// For a last checkpoint. After that the process is killed, and the one before stands.
 pub(crate) const STOP_PATIENCE: Duration = Duration::from_secs(30);

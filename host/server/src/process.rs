@@ -1,18 +1,18 @@
 //! One process of the server's: a job's attempt, a check, or a compilation.
 
 use std::collections::HashMap;
+use std::env;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
-use std::{env, fs};
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use penstock_protocol::line::{self, Ear, Mouth};
 use penstock_protocol::messages::{COMMAND, Errand, FromProcess, Order, Planned, Request, ToProcess};
-use penstock_protocol::{Kind, Outcome};
+use penstock_protocol::{Kind, Outcome, resident_bytes};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::process::{Child, Command};
@@ -147,11 +147,8 @@ impl Process {
         }
     }
 
-    /// What it has resident, without the binary and other files.
     pub fn memory(&self) -> Option<u64> {
-        let sizes = fs::read_to_string(format!("/proc/{}/statm", self.pid)).ok()?;
-        let pages = |index| sizes.split(' ').nth(index)?.parse::<u64>().ok();
-        Some(pages(1)?.saturating_sub(pages(2)?) * rustix::param::page_size() as u64)
+        resident_bytes(self.pid)
     }
 
     pub fn phase(&self) -> Phase {

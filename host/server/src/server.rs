@@ -10,19 +10,21 @@ use anyhow::Result;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use penstock_core::limits::JOB_FILE_BYTES;
-use penstock_core::text::{excerpt, quoted_list, size, suggestion};
+use penstock_core::text::{quoted_list, size};
 use penstock_job::Definition;
 use penstock_protocol::requests::JobFile;
 use penstock_protocol::views::{self, Changed, Level, State};
 use penstock_protocol::{Kind, Outcome};
 use penstock_sql::catalog::StoredJob;
 
-use crate::base::{Base, Settings, blocking, check_name, detached, random};
+use crate::base::{Base, Settings};
 use crate::change::Options;
 use crate::cluster::ClusterSettings;
 use crate::edits::check_parallelism;
 use crate::job::Job;
+use crate::names::{check_name, not_found, random};
 use crate::revision::{Cause, Revision, Standing};
+use crate::tasks::{blocking, detached};
 use crate::{Components, Tokens};
 
 pub struct Server {
@@ -121,11 +123,7 @@ impl Server {
             let others = roster.iter().flat_map(|roster| &roster.leases).map(|lease| &lease.job);
             let known: BTreeSet<_> =
                 jobs.keys().chain(others).map(String::as_str).filter(|known| *known != name).collect();
-            Kind::NotFound.because(format!(
-                "there is no job `{}`; {}",
-                excerpt(name.as_bytes()),
-                suggestion(name, known.into_iter())
-            ))
+            not_found("job", name, known.into_iter())
         })
     }
 

@@ -14,8 +14,10 @@ use penstock_protocol::views::{Scope, Token};
 use penstock_protocol::{Kind, Outcome};
 use tempfile::NamedTempFile;
 
-use crate::base::{Base, check_name, detached, random, sha256};
+use crate::base::Base;
 use crate::cluster::BEAT;
+use crate::names::{check_name, random, sha256};
+use crate::tasks::detached;
 
 pub struct Tokens {
     base: Arc<Base>,

@@ -15,6 +15,8 @@ use crate::merge::{Keyed, Merger};
 use crate::pool::Pool;
 use crate::values::values;
 
+const CONNECTIONS: usize = 32;
+
 pub fn lookup(spec: LookupSpec, runtime: &Handle) -> Result<LookupInfo, BadSetting> {
     runtime.block_on(async {
         let database = Database::at(&spec.url)?;
@@ -28,11 +30,12 @@ pub fn lookup(spec: LookupSpec, runtime: &Handle) -> Result<LookupInfo, BadSetti
             _ => return Err(BadSetting::new("url", "a database lookup needs either `query`, or `table` and `key`")),
         };
         let single = connection.prepare(&query).await.map_err(BadSetting::of("query"))?;
-        let pool = Pool::new(database, spec.timeout, spec.connections);
+        let connections = spec.connections.unwrap_or(CONNECTIONS);
+        let pool = Pool::new(database, spec.timeout, connections);
         let lookup: Arc<dyn Lookup> = match keyed.filter(|keyed| keyed.dialect != Dialect::Sqlite) {
             None => Arc::new(Single { pool, sql: single.sql }),
             Some(keyed) => {
-                let merger = Merger::new(pool, &keyed, single.sql, connection, spec.connections).await;
+                let merger = Merger::new(pool, &keyed, single.sql, connection, connections).await;
                 Arc::new(merger.map_err(BadSetting::of("key"))?)
             }
         };

@@ -19,7 +19,7 @@ use crate::rows::Row;
 use crate::values::Value;
 
 /// Short, since an abandoned request keeps its thread for this long. A request that is still wanted tries again.
-const LOCK_WAIT: Duration = Duration::from_millis(50);
+const LOOKUP_LOCK_WAIT: Duration = Duration::from_millis(50);
 const SQLITE_BUSY: &str = "5";
 /// A server stops a query this long after its time-out, so that the record sees a time-out and not a failure.
 const GRACE: Duration = Duration::from_millis(200);
@@ -60,7 +60,8 @@ impl Pool {
 
     async fn connect(&self) -> Result<Interruptible> {
         let inode = self.database.inode();
-        let (mut connection, is_wanted) = (self.database.connect(LOCK_WAIT).await?, Arc::new(AtomicBool::new(true)));
+        let (mut connection, is_wanted) =
+            (self.database.connect(LOOKUP_LOCK_WAIT).await?, Arc::new(AtomicBool::new(true)));
         let (goes_on, limit) = (is_wanted.clone(), (self.timeout + GRACE).as_millis().min(i32::MAX as u128));
         match &mut connection {
             Connection::Sqlite(sqlite) => {

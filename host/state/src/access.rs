@@ -197,7 +197,7 @@ impl StateAccess for State {
         self.with(at, |Held { collection, home, converter, .. }| {
             let (map, mut entries) = (map(collection)?, Vec::new());
             entries.put_u32(map.count());
-            for (key, stored) in map.iter() {
+            for (key, stored) in map.sorted() {
                 entries.put_bytes(key);
                 with_value(stored, home.state, converter, |row, _| entries.put_bytes(row))?;
             }

@@ -1,10 +1,12 @@
 //! Lists and maps of rows, whose items can expire.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 
+use foldhash::HashMap;
 use penstock_core::cells::{Cell, NEVER};
 use penstock_core::keys::hash_key;
 use penstock_row::Write;
+use smallvec::SmallVec;
 
 /// What a map spends on an entry, beside its bytes.
 const MAP_ENTRY_BYTES: usize = 96;
@@ -162,10 +164,9 @@ pub struct Stored {
     pub form: u8,
 }
 
-/// Ordered, so that listing it gives the same result on every subtask and in every run.
 #[derive(Default)]
 pub struct Map {
-    entries: BTreeMap<Box<[u8]>, Stored>,
+    entries: HashMap<SmallVec<[u8; 16]>, Stored>,
     expiries: BTreeSet<(i64, Box<[u8]>)>,
     bytes: usize,
 }
@@ -184,9 +185,12 @@ impl Map {
         let bytes = |stored: &Option<Stored>| stored.as_ref().map_or(0, |stored| key.len() + stored.value.len());
         let (expiry, added) = (value.as_ref().map_or(NEVER, |stored| stored.expiry), bytes(&value));
         let old = match value {
-            Some(value) => self.entries.insert(key.into(), value),
+            Some(value) => self.entries.insert(SmallVec::from_slice(key), value),
             None => self.entries.remove(key),
         };
+        if self.entries.len() < self.entries.capacity() / 8 {
+            self.entries.shrink_to_fit();
+        }
         self.bytes = self.bytes + added - bytes(&old);
         if let Some(old) = old.as_ref().filter(|old| old.expiry != NEVER) {
             self.expiries.remove(&(old.expiry, key.into()));
@@ -197,8 +201,11 @@ impl Map {
         old
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&[u8], &Stored)> {
-        self.entries.iter().map(|(key, stored)| (&**key, stored))
+    /// So that a listing is the same on every subtask and in every run.
+    pub fn sorted(&self) -> Vec<(&[u8], &Stored)> {
+        let mut entries: Vec<_> = self.entries.iter().map(|(key, stored)| (&**key, stored)).collect();
+        entries.sort_unstable_by_key(|(key, _)| *key);
+        entries
     }
 
     fn expire(&mut self, now: i64, mut gone: impl FnMut(&[u8])) {

@@ -6,6 +6,8 @@ mod collections;
 mod converter;
 mod entry;
 mod evolution;
+#[cfg(test)]
+mod fuzz;
 mod keyed;
 mod kinds;
 mod partitions;

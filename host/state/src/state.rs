@@ -182,7 +182,7 @@ impl State {
         self.keys.cold.fault.take().map_or_else(|| Ok(std::mem::take(&mut self.keys.cold.spills)), Err)
     }
 
-    pub fn has_spilled(&self) -> bool {
+    fn has_spilled(&self) -> bool {
         self.keys.cold.has_keys()
     }
 

@@ -24,6 +24,9 @@ use tokio::sync::Semaphore;
 const HOLE: &str = "{}";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
+/// They are made only as needed, so `capacity` is what usually bounds them.
+const CONNECTIONS: usize = 1000;
+
 struct Service {
     client: Client,
     /// The URL's text around its holes.
@@ -58,7 +61,7 @@ pub fn lookup(spec: LookupSpec, probes: bool, runtime: &Handle) -> Result<Lookup
     Ok(LookupInfo {
         parameters,
         columns: None,
-        lookup: Arc::new(Service { client, parts, permits: Semaphore::new(spec.connections) }),
+        lookup: Arc::new(Service { client, parts, permits: Semaphore::new(spec.connections.unwrap_or(CONNECTIONS)) }),
     })
 }
 

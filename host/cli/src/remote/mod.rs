@@ -15,7 +15,7 @@ use penstock_protocol::views::{Job, Scope, Token};
 use serde::Serialize;
 use tokio::runtime::Runtime;
 
-use crate::wrong_call;
+use crate::{given_token, wrong_call};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -157,8 +157,7 @@ fn joined(names: &[String]) -> Option<String> {
 
 impl<T: Args> With<T> {
     fn run(self, act: impl FnOnce(&Remote, T) -> Result<()>) -> Result<()> {
-        let token = std::env::var("PENSTOCK_TOKEN").ok().filter(|token| !token.is_empty());
-        let client = Client::new(&self.url, token, self.ca.as_deref()).map_err(wrong_call)?;
+        let client = Client::new(&self.url, given_token(), self.ca.as_deref()).map_err(wrong_call)?;
         match act(&Remote { client, is_json: self.json }, self.own) {
             // Whoever reads has had enough.
             Err(error) if error.downcast_ref().is_some_and(|it: &io::Error| it.kind() == io::ErrorKind::BrokenPipe) => {

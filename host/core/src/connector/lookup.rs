@@ -19,7 +19,7 @@ pub struct LookupSpec {
     pub columns: Option<Vec<String>>,
     pub headers: Pairs,
     pub timeout: Duration,
-    pub connections: usize,
+    pub connections: Option<usize>,
 }
 
 #[derive(Clone)]

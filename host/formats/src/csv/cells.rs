@@ -5,6 +5,7 @@ use std::mem;
 use csv_core::{ReaderBuilder, Terminator};
 use penstock_core::batch::{CsvDialect, Span};
 
+use crate::digits::read_unsigned;
 use crate::scan::each_index;
 
 pub struct Splitter {
@@ -29,6 +30,13 @@ impl<'a> Cells<'a> {
     #[inline]
     pub fn get(&self, index: usize) -> &'a [u8] {
         self.spans.get(index).map_or(&[], |span| span.of(self.bytes))
+    }
+
+    /// None unless the cell is only a few digits.
+    #[inline(always)]
+    pub fn digits(&self, index: usize) -> Option<i64> {
+        let span = self.spans.get(index)?;
+        read_unsigned(self.bytes, span.start as usize).filter(|it| it.1 == span.end as usize).map(|it| it.0 as i64)
     }
 
     /// The number of cells, less any empty ones at the end.

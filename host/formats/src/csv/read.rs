@@ -9,7 +9,7 @@ use super::cells::{Cells, Splitter};
 use crate::BadValue;
 use crate::json::read::read;
 use crate::json::write::with_writer;
-use crate::scalar::{digits, from_text, is_scalar};
+use crate::scalar::{from_text, is_scalar};
 
 pub struct CsvReader {
     splitter: Splitter,
@@ -63,7 +63,8 @@ impl CsvReader {
             match plain {
                 Plain::Text => out.put_blob(text),
                 Plain::Int(int)
-                    if let Some(value) = digits(text).filter(|it| int.bits == 64 || int.holds((*it).into())) =>
+                    if let Some(value) =
+                        cells.digits(*column).filter(|it| int.bits == 64 || int.holds((*it).into())) =>
                 {
                     out.put_i64(value)
                 }

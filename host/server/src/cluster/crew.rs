@@ -19,8 +19,9 @@ use super::Bars;
 use super::Cluster;
 use super::calls::Purpose;
 use super::roster::{Member, Roster};
-use crate::base::{Base, random};
+use crate::base::Base;
 use crate::job::Job;
+use crate::names::random;
 use crate::process::Process;
 use crate::revision::Revision;
 

@@ -21,7 +21,9 @@ use tokio::time::{sleep, timeout};
 
 use super::crew::Links;
 use super::roster::{Offer, Roster};
-use crate::base::{Settings, blocking, random};
+use crate::base::Settings;
+use crate::names::random;
+use crate::tasks::blocking;
 
 /// Nodes of one protocol pass calls to each other. Only those of one version share a job.
 const PROTOCOL: &str = "penstock-mesh/1";
