@@ -16,7 +16,7 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 use crate::identity::{Identity, NAME};
 use crate::tunnel::{self, FRAME_BYTES};
 
-pub(crate) pub(crate) const PURPOSE_BYTES: u64 = 4096;
+pub(crate) const PURPOSE_BYTES: u64 = 4096;
 
 pub struct Mesh {
     connector: TlsConnector,
