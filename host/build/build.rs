@@ -6,13 +6,14 @@ use std::path::Path;
 use std::{env, fs};
 
 /// The Rust SDK, and the test kit with the parts of the host that it runs.
-const CRATES: [&str; 10] = [
+const CRATES: [&str; 11] = [
     "guest-sdk",
     "guest-sdk/derive",
     "guest-sdk/row",
     "guest-sdk/test",
     "host/core",
     "host/formats",
+    "host/fuzz",
     "host/job",
     "host/operators",
     "host/rig",

@@ -2,7 +2,7 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use encoding_rs::Encoding;
 use jiff::Timestamp;
 use jiff::tz::Offset;
@@ -118,8 +118,8 @@ impl Column {
             ("bigint", _) => int(64),
             ("year", _) => Kind::Year,
             ("bit", _) => Kind::Bit,
-            ("decimal", _) => Kind::Decimal { scale: number(1) },
-            ("binary", _) => Kind::Bytes { length: number(0) },
+            ("decimal", _) => Kind::Decimal { scale: number(1).min(255) },
+            ("binary", _) => Kind::Bytes { length: number(0).min(255) },
             ("enum", _) => Kind::Enum(labels(arguments)),
             ("set", _) => Kind::Set(labels(arguments)),
             ("date", _) => Kind::Date,
@@ -193,6 +193,10 @@ impl Column {
             Kind::Decimal { scale } => {
                 let digits = str::from_utf8(bytes)?;
                 let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+                let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+                let unsigned = whole.strip_prefix('-').unwrap_or(whole);
+                let is_plain = unsigned == "0" || unsigned.starts_with(|first| ('1'..='9').contains(&first));
+                ensure!(is_plain && is_digits(unsigned) && is_digits(fraction), "it is not a decimal number");
                 Datum::Decimal(if *scale == 0 {
                     whole.into()
                 } else {

@@ -187,6 +187,8 @@ impl Manifest {
         let manifest: Manifest = serde_json::from_str(json)?;
         let has_same_groups = manifest.key_groups == KEY_GROUPS && manifest.key_hash == KEY_HASH;
         ensure!(has_same_groups, "{place} groups its keys in a way that this Penstock does not");
+        let are_ids_sound = manifest.next_id < 1 << 29 && manifest.nodes.values().all(|node| node.id < 1 << 29);
+        ensure!(are_ids_sound, damaged(place, MANIFEST, "numbers its nodes wrongly"));
         Ok(manifest)
     }
 }

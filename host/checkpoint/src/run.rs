@@ -45,7 +45,10 @@ impl Run {
         let RunInfo { index_bytes, index_crc, .. } = run.info;
         let tail = TAIL_BYTES.max(index_bytes).min(run.info.bytes);
         run.tail = run.fetch(run.info.bytes - tail, tail)?;
-        run.index = postcard::from_bytes(&run.checked(run.info.bytes - index_bytes, index_bytes, index_crc)?)?;
+        let index = run.checked(run.info.bytes.saturating_sub(index_bytes), index_bytes, index_crc)?;
+        run.index = postcard::from_bytes(&index)?;
+        let bounds = run.index.iter().flat_map(|it| [(it.space, it.hashes.start()), (it.space, it.hashes.end())]);
+        ensure!(bounds.is_sorted(), damaged(&run.place, &run.info.name, "has an index that is out of order"));
         Ok(run)
     }
 
@@ -60,6 +63,8 @@ impl Run {
     }
 
     fn checked(&self, offset: u64, bytes: u64, crc: u32) -> Result<Bytes> {
+        let is_within = offset.checked_add(bytes).is_some_and(|end| end <= self.info.bytes);
+        ensure!(is_within, damaged(&self.place, &self.info.name, "is shorter than its index says"));
         let read = match offset.checked_sub(self.info.bytes - self.tail.len() as u64) {
             Some(start) => self.tail.slice(start as usize..(start + bytes) as usize),
             None => self.fetch(offset, bytes)?,

@@ -98,7 +98,7 @@ impl<'a> Cell<'a> {
 
     pub fn all(bytes: &'a [u8]) -> impl Iterator<Item = Result<Cell<'a>, Malformed>> {
         let mut rest = Reader(bytes);
-        std::iter::from_fn(move || (!rest.is_empty()).then(|| Cell::read(&mut rest)))
+        std::iter::from_fn(move || (!rest.is_empty()).then(|| Cell::read(&mut rest).inspect_err(|_| rest.0 = &[])))
     }
 }
 

@@ -46,10 +46,11 @@ fn parcels() -> [Parcel; 3] {
 }
 
 /// All that an operator can see of them.
-fn contents(parcels: &[Parcel]) -> Vec<impl PartialEq + std::fmt::Debug> {
+fn contents(parcels: &[Parcel]) -> Vec<impl PartialEq + std::fmt::Debug + use<>> {
     let seen = Element::of(parcels, false).into_iter().map(|it| {
         let Meta { order, time, span, line, change } = it.item.meta;
-        (order, time, line, change, it.item.hash, span.of(&it.decoded.payload.bytes), it.row(), it.key())
+        let bytes = [span.of(&it.decoded.payload.bytes), it.row(), it.key()].map(<[u8]>::to_vec);
+        (order, time, line, change, it.item.hash, bytes)
     });
     seen.collect()
 }

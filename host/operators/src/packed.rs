@@ -119,7 +119,7 @@ impl PackedParcel {
     pub fn unpack(self, credit: &Credit) -> Result<Parcel, Malformed> {
         let PackedParcel { edge, port, origin, encoding, count, has_rows, has_keys, bytes } = self;
         let (mut rest, mut steps, mut items) =
-            (Reader(&bytes), Steps::new(), Vec::with_capacity(count.min(bytes.len())));
+            (Reader(&bytes), Steps::new(), Vec::with_capacity(count.min(bytes.len() / 10)));
         let blob = |rest: &mut Reader<'_>| {
             let (length, end) = (rest.blob()?.len(), bytes.len() - rest.0.len());
             Ok::<_, Malformed>(Span::new(end - length, end))

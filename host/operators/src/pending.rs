@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use penstock_core::batch::{Change, Encoding, Meta, Origin, Payload, Span};
+use penstock_core::batch::{Change, Encoding, Format, Meta, Origin, Payload, Span};
 use penstock_core::credit::Credit;
+use penstock_core::layout::Layout;
 use penstock_core::order::Order;
 use penstock_core::plan::Port;
-use penstock_formats::Decoder;
+use penstock_formats::{Decoder, utf8};
 use penstock_row::Type;
 use penstock_row::wire::NO_TIME;
 use penstock_state::{Mark, Progress};
@@ -121,6 +122,11 @@ pub fn restore(
             advance(*watermark, seq);
             // The next checkpoint may have to merge the subtasks' shares again.
             seq = *place_among_all;
+            match &encoding.format {
+                Format::Row(ty) => Layout::new([ty]).check_whole(record)?,
+                Format::Json | Format::Csv { .. } => _ = utf8(record)?,
+                Format::Text => {}
+            }
             let start = bytes.len();
             bytes.extend_from_slice(record);
             bytes.extend_from_slice(key);
