@@ -54,6 +54,34 @@ impl Harness {
     }
 
     /// Gives it an element of `second_input`.
+    ///
+    /// ```
+    /// # use penstock_sdk::prelude::*;
+    /// # use penstock_test::{Testable, json};
+    /// # #[derive(Record)]
+    /// # struct Part { n: i64 }
+    /// #[derive(Function)]
+    /// struct Signed;
+    ///
+    /// impl CoFlatMapFunction for Signed {
+    ///     type Input1 = Part;
+    ///     type Input2 = Part;
+    ///     type Output = i64;
+    ///
+    ///     fn flat_map1(&self, credit: Part, cx: &mut Context<i64>) -> Result<()> {
+    ///         cx.emit(credit.n);
+    ///         Ok(())
+    ///     }
+    ///
+    ///     fn flat_map2(&self, debit: Part, cx: &mut Context<i64>) -> Result<()> {
+    ///         cx.emit(-debit.n);
+    ///         Ok(())
+    ///     }
+    /// }
+    ///
+    /// let mut test = Signed::test().start();
+    /// assert_eq!(test.push2(json!({"n": 2})).push(json!({"n": 5})).output(), [-2, 5]);
+    /// ```
     #[track_caller]
     pub fn push2<M>(&mut self, element: impl Input<M>) -> &mut Harness {
         passed(self.send(SECOND, &[(Change::Insert, element.into_json())]))
@@ -66,6 +94,39 @@ impl Harness {
     }
 
     /// Changes a row of its broadcast table.
+    ///
+    /// ```
+    /// # use penstock_sdk::prelude::*;
+    /// # use penstock_test::{Testable, json};
+    /// # #[derive(Record)]
+    /// # struct User { name: String }
+    /// #[derive(Function)]
+    /// struct IsKnown {
+    ///     users: BroadcastState<String, User>,
+    /// }
+    ///
+    /// impl BroadcastProcessFunction for IsKnown {
+    ///     type Input = User;
+    ///     type Broadcast = User;
+    ///     type Output = bool;
+    ///
+    ///     fn process_element(&self, user: User, cx: &mut Context<bool>) -> Result<()> {
+    ///         let is_known = self.users.get(cx, &user.name).is_some();
+    ///         cx.emit(is_known);
+    ///         Ok(())
+    ///     }
+    ///
+    ///     fn process_broadcast_element(&self, change: Change<User>, cx: &mut BroadcastContext<bool>) -> Result<()> {
+    ///         self.users.apply(cx, change, |user| user.name.clone());
+    ///         Ok(())
+    ///     }
+    /// }
+    ///
+    /// let [old, new] = ["u1", "u2"].map(|name| json!({"name": name}));
+    /// let mut test = IsKnown::test().start();
+    /// test.broadcast(old.clone()).broadcast_update(old.clone(), new.clone());
+    /// assert_eq!(test.push(old).push(new).output(), [false, true]);
+    /// ```
     #[track_caller]
     pub fn broadcast_update<M, N>(&mut self, old: impl Input<M>, new: impl Input<N>) -> &mut Harness {
         passed(self.send(BROADCAST, &[(Change::Retract, old.into_json()), (Change::Update, new.into_json())]))
