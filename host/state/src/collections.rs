@@ -66,7 +66,8 @@ impl Collection {
                 }
             }
             Collection::Map(map) => {
-                for (key, Stored { value, expiry, form }) in &map.entries {
+                // In order, since a list that the function lacks for now is kept as a map of its indexes.
+                for (key, Stored { value, expiry, form }) in map.sorted() {
                     each(Cell { form: *form, ..home.cell(key, Some(value), *expiry) });
                 }
             }
