@@ -1,6 +1,6 @@
 //! A type, flattened so that its rows can be skipped and checked with little work for each.
 
-use penstock_row::{Malformed, Reader, Type};
+use penstock_row::{Int, Malformed, Reader, Type};
 
 use crate::function::is_json;
 
@@ -14,6 +14,7 @@ pub struct Layout {
 #[derive(Clone)]
 enum Part {
     Text,
+    Narrow(Int),
     Other(Type),
 }
 
@@ -42,6 +43,7 @@ impl Layout {
             Type::F32 | Type::F64 | Type::Timestamp => return self.trailing += 8,
             Type::Record(_) | Type::Tuple(_) => return ty.members().into_iter().for_each(|member| self.add(member)),
             Type::String => Part::Text,
+            Type::Int(int) => Part::Narrow(*int),
             other => Part::Other(other.clone()),
         };
         self.parts.push((std::mem::take(&mut self.trailing), part));
@@ -77,6 +79,12 @@ impl Layout {
                     let text = rest.take(length)?;
                     if CHECK && !is_ascii(ahead, length) && str::from_utf8(text).is_err() {
                         return Err(Malformed(&"a string is not UTF-8"));
+                    }
+                }
+                Part::Narrow(int) => {
+                    let encoded = rest.i64()?;
+                    if CHECK && !int.holds(int.value(encoded)) {
+                        return Err(Malformed(&"an integer is out of its type's range"));
                     }
                 }
                 Part::Other(ty) => {
