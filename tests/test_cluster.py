@@ -144,7 +144,8 @@ def test_a_node_of_another_version_takes_no_share(job, new_cluster):
     cluster.catalog.run(f"""
         CREATE FUNCTION age() RETURNS trigger LANGUAGE plpgsql AS
             $$ BEGIN NEW.about = NEW.about::jsonb || '{{"version": "0.0.1"}}'; RETURN NEW; END $$;
-        CREATE TRIGGER age BEFORE UPDATE ON nodes FOR EACH ROW WHEN (NEW.address = '{other.address}') EXECUTE FUNCTION age()
+        CREATE TRIGGER age BEFORE UPDATE ON nodes FOR EACH ROW
+            WHEN (NEW.address = '{other.address}') EXECUTE FUNCTION age()
     """)
     eventually(lambda: cluster.nodes[0].call("GET", "/v1/nodes")[2]["version"] == "0.0.1")
     numbering(job), cluster.nodes[0].put(), other.send(events(("a", 1)))

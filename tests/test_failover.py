@@ -29,7 +29,10 @@ class Flow(threading.Thread):
             db.run(next(self.data.glob("*.sql")).read_text())
             urls = {"config": db.url} | {name: topic.url for name, topic in self.topics.items()}
         else:
-            self.topics, urls = {}, {name: self.job.write(f"{name}.jsonl", "") for name in files} | {"out": "results/out/"}
+            self.topics, urls = (
+                {},
+                {name: self.job.write(f"{name}.jsonl", "") for name in files} | {"out": "results/out/"},
+            )
         (self.operator,) = nodes["operator"]
         self.settings = [*(f"{name}.url={url}" for name, url in urls.items()), f"{self.operator}.component=example"]
         self.versions = 0

@@ -9,23 +9,28 @@ from statistics import median
 import authoring
 import capture
 import cluster
+import endurance
+import idle
 import kafka
+import latency
 import lookup
 import runs
 import state
 import swap
+import width
 from compare import beside_flink
 from inputs import Inputs
 
 # Each with its number of keys, where that is not the workload's default.
 WORKLOADS = {"traffic-by-user": None, "sensor-config": None, "order-goods": None, "even-keys": 1_000_000}
 PARTS = [*WORKLOADS, "state", "server", "kafka", "lookup", "capture", "cluster", "authoring"]
+PARTS += ["latency", "idle", "width", "endurance"]
 
 
 def short_run(name: str) -> str:
     inputs = Inputs(name, 100)
     inputs.prepare()
-    return f" {median(runs.penstock(inputs).seconds for _ in range(11)) * 1000:.0f} ms |"
+    return f" {median(runs.penstock(inputs, runs.STATE).seconds for _ in range(11)) * 1000:.0f} ms |"
 
 
 def main() -> None:
@@ -44,13 +49,14 @@ def main() -> None:
     with ProcessPoolExecutor() as pool:
         list(pool.map(Inputs.prepare, {*compared, *stateful}))
     if compared:
-        print("| Workload | Flink (parallelism) | Penstock | Ratio | Penstock's memory | 100 records |")
-        print("|---|---|---|---|---|---|")
+        print("| Workload | Flink (parallelism) | Penstock | Ratio | Penstock's memory | A native loop | 100 records |")
+        print("|---|---|---|---|---|---|---|")
     for workload in compared:
         short = short_run(workload.name)
-        ways = {workload.name: partial(runs.penstock, workload)}
+        ways = {workload.name: partial(runs.penstock, workload, runs.STATE)}
         for row in beside_flink(ways, partial(runs.flink, workload), args.rounds):
-            print(row + short, flush=True)
+            native = median(runs.native(workload) for _ in range(args.rounds))
+            print(f"{row} {native:.2f} s |{short}", flush=True)
     # Generators: nothing runs until its lines are asked for.
     reports = {
         "state": state.report(inputs["sensor-config"], inputs["even-keys"], 2 * args.rounds + 1),
@@ -59,6 +65,10 @@ def main() -> None:
         "lookup": lookup.report(args.lookup_records, args.lookup_rows, args.rounds),
         "capture": capture.report(),
         "cluster": cluster.report([inputs["sensor-config"], inputs["order-goods"]], args.kafka_records, args.rounds),
+        "latency": latency.report(),
+        "idle": idle.report(),
+        "width": width.report(),
+        "endurance": endurance.report(),
         "authoring": authoring.report(args.rounds),
     }
     for part in filter(parts.__contains__, reports):

@@ -171,7 +171,8 @@ def outages(rounds: int) -> Iterator[str]:
 
 def report(files: list[Inputs], kafka_records: int, rounds: int) -> Iterator[str]:
     with servers.running(KAFKA, MARIADB, POSTGRES):
-        yield "| Job | One node, two workers | Two nodes, one each | Share | Bytes sent for a record |\n|---|---|---|---|---|"
+        yield "| Job | One node, two workers | Two nodes, one each | Share | Bytes sent for a record |"
+        yield "|---|---|---|---|---|"
         yield on_kafka(Inputs("sensor-config", kafka_records), rounds)
         yield from (on_files(inputs, rounds) for inputs in files)
         yield "\n| Of three nodes | Until new output, median | At most |\n|---|---|---|"

@@ -69,6 +69,15 @@ def penstock(inputs: Inputs, *options: str | Path, file: Path | None = None) -> 
     return run
 
 
+def native(inputs: Inputs) -> float:
+    reset(inputs)
+    started = time.perf_counter()
+    subprocess.run([ROOT / "target/release/bench-native", inputs.name, inputs.folder, OUT], check=True)
+    seconds = time.perf_counter() - started
+    inputs.check(OUT)
+    return seconds
+
+
 def timed_flink(inputs: Inputs, parallelism: int, *options: str) -> Run:
     """Takes Flink's net time, which leaves out the start of the JVM and the cluster."""
     command = [ROOT / "tests/workloads/flink/run", inputs.name, inputs.folder, OUT, parallelism, *options]

@@ -96,14 +96,14 @@ CASES = [
     Case("A chain of ten operators", 5 * M, FromFiles(SMALL, steps(10), lambda it: (it.records, 10 * it.values))),
     Case("64 Kafka partitions", 5 * M, partial(systems.partitions, 64, SMALL)),
     Case(
-        f"HTTP lookups of 50 ms: by default `capacity` allows {allowed(30 * SUBTASKS)} and `connections` {allowed(32)}",
+        f"HTTP lookups of 50 ms: the default `capacity` allows {allowed(30 * SUBTASKS)}",
         3000,
         partial(lookup.slow_service, {}, SMALL),
     ),
     Case(
-        f"HTTP lookups of 50 ms: a `capacity` of 200, with a connection for each, allows {allowed(200 * SUBTASKS)}",
+        f"HTTP lookups of 50 ms: a `capacity` of 200 allows {allowed(200 * SUBTASKS)}",
         20_000,
-        partial(lookup.slow_service, {"capacity": 200, "connections": 200 * SUBTASKS}, SMALL),
+        partial(lookup.slow_service, {"capacity": 200}, SMALL),
     ),
     Case("A snapshot of a MariaDB table", 10 * M, systems.snapshot, "rows"),
     Case("A restore", 10 * M, partial(starts.restore, NEW_KEYS), "keys"),
