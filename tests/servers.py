@@ -16,7 +16,7 @@ from pathlib import Path
 
 from installing import from_conda, from_debian, from_maven, run
 
-KAFKA_VERSION = "4.3.1"
+KAFKA_VERSION = "4.4.0"
 SCRATCH = Path(os.environ.get("PENSTOCK_SERVICES") or Path(tempfile.gettempdir(), f"penstock-services-{os.getuid()}"))
 USER = PASSWORD = "penstock"
 PATIENCE = 180

@@ -18,7 +18,7 @@ from typing import Any
 
 import wit_world
 from componentize_py_types import Err
-from wit_world.imports import host, types
+from wit_world.imports.penstock.function_v0_1 import host, types
 
 from penstock import Subtask, console
 from penstock.call import call
@@ -73,7 +73,8 @@ def function(entry: Entry) -> Any:
     )
 
 
-class WitWorld(wit_world.WitWorld):  # type: ignore[misc]
+@wit_world.guest
+class Exports:
     def describe(self) -> list[Any]:
         return list(map(function, ENTRIES.values()))
 

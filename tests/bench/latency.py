@@ -205,7 +205,7 @@ def flink(parallelism: int, collector: str, transport: Transport) -> Iterator[No
             os.killpg(process.pid, signal.SIGKILL)
 
 
-def feed(transport: Transport, bursts: int, starts: "SimpleQueue[float]") -> None:
+def feed(transport: Transport, bursts: int, starts: SimpleQueue[float]) -> None:
     """The first burst shows when the engine is up. Burst N is due N milliseconds after the start that is then given."""
     ready = [events(burst * RECORDS_PER_MS, RECORDS_PER_MS) for burst in range(bursts)]
     send = transport.sender()

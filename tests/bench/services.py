@@ -38,7 +38,7 @@ def topic_urls(topics: dict[str, str]) -> list[str]:
     return [f"--set={name}.url=kafka://{KAFKA.address}/{topic}" for name, topic in topics.items()]
 
 
-def connect(database: str | None = None) -> "pymysql.Connection[pymysql.cursors.Cursor]":
+def connect(database: str | None = None) -> pymysql.Connection[pymysql.cursors.Cursor]:
     return pymysql.connect(host="127.0.0.1", port=MARIADB.ports[0], user=USER, password=PASSWORD, database=database)
 
 

@@ -2,12 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, Literal, TypeVar
+from typing import Literal
 
 from .call import NO_TIME, call
-
-K = TypeVar("K")
-Out = TypeVar("Out")
 
 
 @dataclass(frozen=True)
@@ -24,7 +21,7 @@ class Timer:
     domain: Literal["event", "processing"]
 
 
-class Context(Generic[Out]):
+class Context[Out]:
     def __init__(self, subtask: Subtask, write: Callable[[Out], bytes]) -> None:
         self.subtask, self._write = subtask, write
 
@@ -42,7 +39,7 @@ class Context(Generic[Out]):
         return call.now
 
 
-class BroadcastContext(Context[Out]):
+class BroadcastContext[Out](Context[Out]):
     """Every subtask handles every change, but what it emits and counts appears once."""
 
     def visit_keys(self) -> None:
@@ -50,7 +47,7 @@ class BroadcastContext(Context[Out]):
         call.visit = True
 
 
-class KeyedContext(Context[Out], Generic[K, Out]):
+class KeyedContext[K, Out](Context[Out]):
     """A key has one timer for each clock and instant."""
 
     def __init__(self, subtask: Subtask, write: Callable[[Out], bytes], read_key: Callable[[bytes], K]) -> None:

@@ -6,15 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import MISSING, dataclass, field
 from datetime import timedelta
 from inspect import signature
-from typing import TYPE_CHECKING, Any, Generic, Literal, Never, TypeVar, get_args, get_type_hints, overload
+from typing import TYPE_CHECKING, Any, Literal, Never, get_args, get_type_hints, overload
 
 from .call import ABSENT, BROADCAST, COUNT, HOST_WRITE, call
 from .outputs import Output, output_of
 from .rows import MILLISECOND, Type, list_of, tuple_of, type_of
-
-K = TypeVar("K")
-T = TypeVar("T")
-D = TypeVar("D")
 
 NO_DEFAULT: Any = MISSING
 UNITS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
@@ -26,9 +22,9 @@ CACHE_BYTES, BYTES_PER_ENTRY = 32 << 20, 500
 class Declared:
     """What a function's fields have declared so far."""
 
-    params: list["Param[Any]"] = field(default_factory=list)
+    params: list[Param[Any]] = field(default_factory=list)
     outputs: list[Output] = field(default_factory=list)
-    states: list["State"] = field(default_factory=list)
+    states: list[State] = field(default_factory=list)
     counters: list[str] = field(default_factory=list)
 
 
@@ -59,7 +55,7 @@ class Handle(Field):
             raise AttributeError(f"a `{type(self).__name__}` has no `{name}`")
 
 
-class Param(Field, Generic[T]):
+class Param[T](Field):
     """A value from the operator's `params`. On `self`, the attribute is that value."""
 
     def __init__(self, default: T = NO_DEFAULT) -> None:
@@ -73,7 +69,7 @@ class Param(Field, Generic[T]):
         declared.params.append(self)
 
 
-class SideOutput(Handle, Generic[T]):
+class SideOutput[T](Handle):
     """The output `OPERATOR.ATTRIBUTE`."""
 
     def _declare(self, name: str, hints: Sequence[Any], declared: Declared) -> None:
@@ -133,7 +129,7 @@ class State(Handle):
         self._write(call.host.clear)
 
 
-class ValueState(State, Generic[T]):
+class ValueState[T](State):
     """One value for each key. `get` gives a copy, so a change counts only once it is `set`."""
 
     _kind = "value"
@@ -141,7 +137,7 @@ class ValueState(State, Generic[T]):
     @overload
     def get(self) -> T | None: ...
     @overload
-    def get(self, default: D) -> T | D: ...
+    def get[D](self, default: D) -> T | D: ...
     def get(self, default: Any = None) -> Any:
         row = call.cells[call.cell(self._cell)]
         return default if row is None else self._value.read(row, 0)[0]
@@ -156,7 +152,7 @@ class ValueState(State, Generic[T]):
         call.set_value(call.cell(self._cell), None)
 
 
-class ListState(State, Generic[T]):
+class ListState[T](State):
     """A list for each key. Appending costs the same however long it is."""
 
     _kind = "list"
@@ -177,7 +173,7 @@ class ListState(State, Generic[T]):
         return int(call.host.list_length(self._index, self._slot()))
 
 
-class MapState(State, Generic[K, T]):
+class MapState[K, T](State):
     """A map for each key. Entries are read and written one at a time."""
 
     _kind = "map"
@@ -185,7 +181,7 @@ class MapState(State, Generic[K, T]):
     @overload
     def get(self, key: K) -> T | None: ...
     @overload
-    def get(self, key: K, default: D) -> T | D: ...
+    def get[D](self, key: K, default: D) -> T | D: ...
     def get(self, key: K, default: Any = None) -> Any:
         found = self._find(self._key.write(key))
         return default if found is MISSING else found
@@ -221,7 +217,7 @@ class MapState(State, Generic[K, T]):
 
 
 @dataclass
-class Change(Generic[T]):
+class Change[T]:
     """A change to a broadcast table. The rows of a snapshot, and the records of a plain stream, are inserts."""
 
     kind: Literal["insert", "update", "delete"]
@@ -231,7 +227,7 @@ class Change(Generic[T]):
     """For an update, where the source knows it."""
 
 
-class BroadcastState(MapState[K, T]):
+class BroadcastState[K, T](MapState[K, T]):
     """A table that every subtask has, and that only the broadcast side can write. Do not change what it gives."""
 
     _kind = "broadcast"

@@ -7,21 +7,13 @@ belongs in state.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 from .context import BroadcastContext, Context, KeyedContext, Subtask, Timer
 from .fields import Change
 from .outputs import Unchanged
 
-# A function's ports go by the names of these.
-Key = TypeVar("Key")
-In = TypeVar("In")
-In2 = TypeVar("In2")
-Broadcast = TypeVar("Broadcast")
-Accumulator = TypeVar("Accumulator")
-Query = TypeVar("Query")
-Row = TypeVar("Row")
-Out = TypeVar("Out")
+# A function's ports go by the names of its type parameters.
 
 
 class Function(ABC):  # noqa: B024
@@ -29,48 +21,48 @@ class Function(ABC):  # noqa: B024
         """Called before an instance's first element, to check parameters and prepare what can be made again."""
 
 
-class MapFunction(Function, Generic[In, Out]):
+class MapFunction[In, Out](Function):
     @abstractmethod
     def map(self, element: In, cx: Context[Out], /) -> Out: ...
 
 
-class FilterFunction(Function, Generic[In]):
+class FilterFunction[In](Function):
     """Keeps some elements, each exactly as it came."""
 
     @abstractmethod
     def filter(self, element: In, cx: Context[Unchanged], /) -> bool: ...
 
 
-class FlatMapFunction(Function, Generic[In, Out]):
+class FlatMapFunction[In, Out](Function):
     @abstractmethod
     def flat_map(self, element: In, cx: Context[Out], /) -> Iterable[Out] | None: ...
 
 
-class CoMapFunction(Function, Generic[In, In2, Out]):
+class CoMapFunction[In, In2, Out](Function):
     @abstractmethod
     def map1(self, element: In, cx: Context[Out], /) -> Out: ...
     @abstractmethod
     def map2(self, element: In2, cx: Context[Out], /) -> Out: ...
 
 
-class CoFlatMapFunction(Function, Generic[In, In2, Out]):
+class CoFlatMapFunction[In, In2, Out](Function):
     @abstractmethod
     def flat_map1(self, element: In, cx: Context[Out], /) -> Iterable[Out] | None: ...
     @abstractmethod
     def flat_map2(self, element: In2, cx: Context[Out], /) -> Iterable[Out] | None: ...
 
 
-class WithTimers(Function, Generic[Key, Out]):
+class WithTimers[Key, Out](Function):
     def on_timer(self, timer: Timer, cx: KeyedContext[Key, Out], /) -> Iterable[Out] | None:
         raise NotImplementedError("the function set a timer, but has no `on_timer`")
 
 
-class KeyedProcessFunction(WithTimers[Key, Out], Generic[Key, In, Out]):
+class KeyedProcessFunction[Key, In, Out](WithTimers[Key, Out]):
     @abstractmethod
     def process_element(self, element: In, cx: KeyedContext[Key, Out], /) -> Iterable[Out] | None: ...
 
 
-class KeyedCoProcessFunction(WithTimers[Key, Out], Generic[Key, In, In2, Out]):
+class KeyedCoProcessFunction[Key, In, In2, Out](WithTimers[Key, Out]):
     """Two keyed streams that share state and timers. Either side may come first."""
 
     @abstractmethod
@@ -79,7 +71,7 @@ class KeyedCoProcessFunction(WithTimers[Key, Out], Generic[Key, In, In2, Out]):
     def process_element2(self, element: In2, cx: KeyedContext[Key, Out], /) -> Iterable[Out] | None: ...
 
 
-class WithBroadcast(Function, Generic[Broadcast, Out]):
+class WithBroadcast[Broadcast, Out](Function):
     """For tables of different types, `Broadcast` is a union of dataclasses."""
 
     @abstractmethod
@@ -88,14 +80,12 @@ class WithBroadcast(Function, Generic[Broadcast, Out]):
     ) -> Iterable[Out] | None: ...
 
 
-class BroadcastProcessFunction(WithBroadcast[Broadcast, Out], Generic[In, Broadcast, Out]):
+class BroadcastProcessFunction[In, Broadcast, Out](WithBroadcast[Broadcast, Out]):
     @abstractmethod
     def process_element(self, element: In, cx: Context[Out], /) -> Iterable[Out] | None: ...
 
 
-class KeyedBroadcastProcessFunction(
-    WithTimers[Key, Out], WithBroadcast[Broadcast, Out], Generic[Key, In, Broadcast, Out]
-):
+class KeyedBroadcastProcessFunction[Key, In, Broadcast, Out](WithTimers[Key, Out], WithBroadcast[Broadcast, Out]):
     @abstractmethod
     def process_element(self, element: In, cx: KeyedContext[Key, Out], /) -> Iterable[Out] | None: ...
 
@@ -105,14 +95,14 @@ class KeyedBroadcastProcessFunction(
 
 
 @dataclass
-class Window(Generic[Key]):
+class Window[Key]:
     key: Key
     start: int
     end: int
     """The first millisecond after it."""
 
 
-class AggregateFunction(Function, Generic[Key, In, Accumulator, Out]):
+class AggregateFunction[Key, In, Accumulator, Out](Function):
     """Folds each window's elements into an accumulator as they arrive. The job file says which windows."""
 
     migrate: ClassVar[Sequence[Callable[[Any], Any]]] = ()
@@ -134,7 +124,7 @@ class LookupFailed(Exception):
         self.timed_out = cause is None
 
 
-class AsyncFunction(Function, Generic[In, Query, Row, Out]):
+class AsyncFunction[In, Query, Row, Out](Function):
     """Enriches each element from a lookup. Its methods are not coroutines: the host does the waiting."""
 
     @abstractmethod

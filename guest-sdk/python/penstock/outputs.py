@@ -3,12 +3,9 @@
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar, get_args, get_origin
+from typing import Any, get_args, get_origin
 
 from .rows import I64, Type, type_of
-
-K = TypeVar("K")
-T = TypeVar("T")
 
 
 class Unchanged:
@@ -16,7 +13,7 @@ class Unchanged:
 
 
 @dataclass
-class Keyed(Generic[K, T]):
+class Keyed[K, T]:
     """A record with its key. The next operator needs no `key_by`."""
 
     key: K
@@ -24,7 +21,7 @@ class Keyed(Generic[K, T]):
 
 
 @dataclass
-class Timed(Generic[T]):
+class Timed[T]:
     """A record with its event time, in milliseconds since the epoch."""
 
     time: int

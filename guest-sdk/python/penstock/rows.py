@@ -44,14 +44,14 @@ class Type:
     read: Read
     """Returns the value that starts at an offset, and the offset after it."""
     write: Callable[[Any], bytes]
-    members: Sequence["Type"] = ()
+    members: Sequence[Type] = ()
     name: str = ""
     default: bytes | None = None
 
     def decode(self, row: bytes) -> Any:
         return self.read(row, 0)[0]
 
-    def named(self, name: str, default: Any = MISSING) -> "Type":
+    def named(self, name: str, default: Any = MISSING) -> Type:
         return dataclasses.replace(self, name=name, default=None if default is MISSING else self.write(default))
 
 

@@ -30,19 +30,19 @@ pub fn examine(language: Language, cache: Option<&Path>) -> Result<String, Strin
     match language {
         Language::Rust => {
             let least = env!("CARGO_PKG_RUST_VERSION");
-            let mut cargo = cargo::command(Path::new("."), cache).map_err(|error| error.to_string())?;
-            let found =
-                version(&mut cargo, least).ok_or(format!("it needs Rust {least} or later: run `rustup update`"))?;
+            cargo::command(Path::new("."), cache).map_err(|error| error.to_string())?;
+            let found = version(&mut Command::new("cargo"), least)
+                .ok_or(format!("it needs Rust {least} or later: run `rustup update`"))?;
             let linker = answer(Command::new("cc").arg("--version"));
             linker.map(|_| found).ok_or("it needs a linker: on Debian, `apt install gcc`".to_owned())
         }
         Language::Python => {
             let has_venv = answer(Command::new("python3").args(["-c", "import venv, ensurepip"]));
-            with_tool(&COMPONENTIZE_PY, has_venv.and_then(|_| version(&mut Command::new("python3"), "3.9")), cache)
+            with_tool(&COMPONENTIZE_PY, has_venv.and_then(|_| version(&mut Command::new("python3"), "3.15")), cache)
         }
         Language::JavaScript => {
             let node =
-                answer(Command::new("npm").arg("--version")).and_then(|_| version(&mut Command::new("node"), "20.19"));
+                answer(Command::new("npm").arg("--version")).and_then(|_| version(&mut Command::new("node"), "26"));
             with_tool(&JCO, node.map(|version| format!("Node.js {version}")), cache)
         }
     }

@@ -37,7 +37,7 @@ pub fn python(project: &Path, cache: Option<&Path>) -> Result<Built> {
         let (wit, contract) = (component.with_extension("wit"), fs::read_to_string(sdk.join("wit/function.wit"))?);
         fs::write(&wit, contract.replace("export open:", "export OPEN:"))?;
         let mut command = Command::new(tool.join("bin/componentize-py"));
-        command.args(["--quiet", "--world=functions", "--wit-path"]).arg(wit);
+        command.args(["--quiet", "--world=functions", "--bindings-module=wit_world", "--wit-path"]).arg(wit);
         command.args(["componentize", "penstock_component", "--output"]).arg(component);
         for path in
             [project.to_owned(), component.with_file_name(""), sdk.join("guest-sdk/python")].iter().chain(&packages)

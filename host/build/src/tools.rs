@@ -18,8 +18,8 @@ pub struct Tool {
 
 pub const COMPONENTIZE_PY: Tool = Tool {
     name: "componentize-py",
-    version: "0.25.1",
-    needs: "Python 3.9 or later with venv: on Debian, `apt install python3 python3-venv`",
+    version: "0.26.0",
+    needs: "Python 3.15 or later with venv, from https://www.python.org",
     install: |Tool { name, version, .. }, folder| {
         run(Command::new("python3").args(["-m", "venv"]).arg(folder))?;
         run(Command::new(folder.join("bin/pip")).args([
@@ -34,7 +34,7 @@ pub const COMPONENTIZE_PY: Tool = Tool {
 pub const JCO: Tool = Tool {
     name: "jco",
     version: "1.43.0",
-    needs: "Node.js 20.19 or later with npm, from https://nodejs.org",
+    needs: "Node.js 26 or later with npm, from https://nodejs.org",
     install: |Tool { name, version, .. }, folder| {
         let package = format!("@bytecodealliance/{name}@{version}");
         run(Command::new("npm")

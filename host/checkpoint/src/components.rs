@@ -55,7 +55,7 @@ impl ComponentFiles {
         let (path, name) = (self.path(digest), file_name(digest));
         if let Some(place) = (!path.exists()).then(|| self.place(runtime)).transpose()?.flatten() {
             let bytes = place.read(&name)?.with_context(|| format!("{place}/{name} is missing; upload it again"))?;
-            ensure!(format!("{:x}.wasm", Sha256::digest(&bytes)) == name, "{place}/{name} is damaged");
+            ensure!(format!("{}.wasm", hex::encode(Sha256::digest(&bytes))) == name, "{place}/{name} is damaged");
             let mut file = self.new_file()?;
             file.write_all(&bytes)?;
             self.keep(file, &path)?;

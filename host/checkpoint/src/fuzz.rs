@@ -129,7 +129,7 @@ fn fuzz_runs_behind_their_checksums() {
             for (.., offset, bytes, crc) in &mut entries {
                 *crc = blocks.get(*offset..offset.saturating_add(*bytes)).map_or(*crc, crc32fast::hash);
             }
-            index = postcard::to_stdvec(&entries).unwrap();
+            index = postcard::to_vec(&entries).unwrap();
             index_bytes = index.len();
         }
         let (run, index_crc) = ([blocks, &index].concat(), crc32fast::hash(&index));

@@ -149,7 +149,7 @@ impl RunWriter {
     /// Returns once the run is durable.
     pub fn finish(mut self) -> Result<Run> {
         self.end_block()?;
-        (self.run.info.index_bytes, self.run.info.index_crc) = self.append(postcard::to_stdvec(&self.run.index)?)?;
+        (self.run.info.index_bytes, self.run.info.index_crc) = self.append(postcard::to_vec(&self.run.index)?)?;
         self.upload.finish().map(|()| self.run)
     }
 }

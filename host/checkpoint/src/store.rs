@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Result, anyhow, ensure};
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, RecursiveRwLock};
 use penstock_core::plan::Plan;
 use penstock_core::recovery::{
     Changes, Checkpoints, Committed, EachCell, Misfit, Node, Obstacle, Passing, Shelf, Stored,
@@ -57,7 +57,7 @@ struct Shared {
     place: Place,
     latest: Mutex<(Snapshot, Hold)>,
     /// Held to read a snapshot whose runs must stay.
-    readers: RwLock<()>,
+    readers: RecursiveRwLock<()>,
     is_closing: AtomicBool,
 }
 
@@ -142,7 +142,7 @@ impl Store {
             shared: Arc::new(Shared {
                 place: place.clone(),
                 latest,
-                readers: RwLock::new(()),
+                readers: RecursiveRwLock::new(()),
                 is_closing: false.into(),
             }),
             names: Names::of(plan),
@@ -163,7 +163,7 @@ impl Store {
     /// Tries what has been written since a swap was checked. Neither version could start from a checkpoint that had the
     /// new types and a value which does not convert.
     fn verify_rest(&self, last: &Arc<Run>, plan: &Plan, schemas: &[Schema]) -> Result<()> {
-        let (_reading, mut rest) = (self.shared.readers.read_recursive(), self.snapshot());
+        let (_reading, mut rest) = (self.shared.readers.read(), self.snapshot());
         rest.runs.retain(|run| !self.verified.lock().contains(&run.info.name));
         rest.runs.push(last.clone());
         let kept = rest.manifest.nodes.iter().map(|(name, node)| (name.as_str(), node)).collect();
@@ -191,7 +191,7 @@ impl Stored for Store {
     }
 
     fn scan(&self, node: Node, shelf: Shelf, hashes: RangeInclusive<u32>, each: EachCell<'_>) -> Result<()> {
-        let (_reading, snapshot) = (self.shared.readers.read_recursive(), self.snapshot());
+        let (_reading, snapshot) = (self.shared.readers.read(), self.snapshot());
         snapshot.scan(self.names.space(&snapshot.manifest, node, shelf), hashes, each)
     }
 }
@@ -238,7 +238,7 @@ impl Checkpoints for Store {
     }
 
     fn check_swap(&self, plan: &Plan, may_drop: &[String]) -> Result<Vec<Schema>> {
-        let (_reading, stored) = (self.shared.readers.read_recursive(), self.snapshot());
+        let (_reading, stored) = (self.shared.readers.read(), self.snapshot());
         let fit = fit::to_plan(&stored, plan, may_drop)?;
         fit.verify(&stored, plan)?;
         *self.verified.lock() = stored.runs.iter().map(|run| run.info.name.clone()).collect();

@@ -31,7 +31,7 @@ impl Interleaver {
             for piece in pieces {
                 piece.lines.iter().try_for_each(|(&Order { seq, .. }, line)| {
                     if seq as usize >= self.places.len() {
-                        self.places.resize(Some(2 * seq as usize + 1).filter(|_| seq as usize <= most)?, (0, 0));
+                        self.places.resize((seq as usize <= most).then_some(2 * seq as usize + 1)?, (0, 0));
                     }
                     let (length, owner) = &mut self.places[seq as usize];
                     *length += line.len();

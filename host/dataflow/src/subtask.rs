@@ -190,7 +190,7 @@ impl Subtask {
             parts.push(Part::note(
                 node,
                 WATERMARKS,
-                postcard::to_stdvec(&Watermarks { input, own: saved.watermark, feeds })?,
+                postcard::to_vec(&Watermarks { input, own: saved.watermark, feeds })?,
             ));
         }
         Ok(parts)

@@ -46,7 +46,7 @@ impl Note {
     }
 
     pub fn bytes(&self) -> Result<Vec<u8>> {
-        Ok(postcard::to_stdvec(self)?)
+        Ok(postcard::to_vec(self)?)
     }
 }
 

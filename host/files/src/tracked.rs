@@ -45,7 +45,7 @@ impl Tracked {
     }
 
     pub fn remember(&self, cells: &mut Vec<u8>) -> Result<()> {
-        Cell::named(&self.serial.to_le_bytes(), Some(&postcard::to_stdvec(&self.mark)?)).write(cells);
+        Cell::named(&self.serial.to_le_bytes(), Some(&postcard::to_vec(&self.mark)?)).write(cells);
         Ok(())
     }
 

@@ -105,7 +105,7 @@ impl Conversion {
             }
             Conversion::Tuple(members) => members.iter().try_for_each(|member| member.apply(row, out))?,
             Conversion::Record { from, fields } => {
-                let mut values = SmallVec::<[&[u8]; 12]>::new();
+                let mut values = SmallVec::<&[u8], 12>::new();
                 for ty in from {
                     values.push(row.value(ty)?);
                 }

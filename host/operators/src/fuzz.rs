@@ -117,7 +117,7 @@ fn fuzz_pending_lookups_are_stored_again_as_restored() {
 
 #[test]
 fn fuzz_packed_parcels_unpack_to_the_same() {
-    let pack = |parcel: &Parcel| postcard::to_stdvec(&parcel.pack()).unwrap();
+    let pack = |parcel: &Parcel| postcard::to_vec(&parcel.pack()).unwrap();
     let unpack = |bytes: &[u8]| postcard::from_bytes::<PackedParcel>(bytes).ok()?.unpack(&Credit::default()).ok();
     let same = |parcel: Parcel| {
         // Rows that lie in the payload's own buffer are not packed, so they get one of their own.
@@ -137,7 +137,7 @@ fn fuzz_packed_parcels_unpack_to_the_same() {
 
 #[test]
 fn fuzz_packed_lines_unpack_to_the_same() {
-    let pack = |lines: Lines| postcard::to_stdvec(&lines.pack()).unwrap();
+    let pack = |lines: Lines| postcard::to_vec(&lines.pack()).unwrap();
     let unpack = |bytes: &[u8]| postcard::from_bytes::<PackedLines>(bytes).ok()?.unpack(&Credit::default()).ok();
     let contents = |lines: &Lines| lines.iter().map(|(order, line)| (*order, line.to_vec())).collect::<Vec<_>>();
     let orders = Orders::Own(vec![Order::of_record(1), Order::of_record(2).child(1), Order::of_trigger(900, 1, 2, 3)]);

@@ -78,7 +78,7 @@ pub fn store<'a>(pending: impl Iterator<Item = &'a Pending>) -> Result<Vec<u8>> 
             }
         });
         let (encoding, place, first_line) = (encoding.clone(), origin.place.clone(), origin.first_line);
-        bytes = postcard::to_extend(&StoredBatch { encoding, place, first_line, elements: elements.collect() }, bytes)?;
+        postcard::to_extend(&StoredBatch { encoding, place, first_line, elements: elements.collect() }, &mut bytes)?;
     }
     Ok(bytes)
 }

@@ -24,7 +24,7 @@ pub struct Host {
 
 /// Or the container's.
 pub fn machine_memory() -> usize {
-    let mut system = System::new();
+    let mut system = System::new().expect("sysinfo supports Linux");
     system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
     system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory) as usize
 }

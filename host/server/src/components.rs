@@ -128,7 +128,7 @@ impl Components {
         let this = self.clone();
         detached(async move {
             let (Upload { file, digest, bytes }, catalog) = (upload, &this.base.catalog);
-            let digest = format!("sha256:{:x}", digest.finalize());
+            let digest = format!("sha256:{}", hex::encode(digest.finalize()));
             let functions = match catalog.components_with::<Component>(&digest).await?.pop() {
                 Some(known) => known.functions,
                 None => this.compile(&name, file.path().to_owned()).await?,

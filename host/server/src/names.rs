@@ -16,7 +16,7 @@ pub fn check_name(what: &str, name: &str) -> Outcome<()> {
 }
 
 pub(crate) fn sha256(bytes: &[u8]) -> String {
-    format!("{:x}", Sha256::digest(bytes))
+    hex::encode(Sha256::digest(bytes))
 }
 
 /// In hexadecimal, and fit for a secret.

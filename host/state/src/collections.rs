@@ -167,7 +167,7 @@ pub struct Stored {
 
 #[derive(Default)]
 pub struct Map {
-    entries: HashMap<SmallVec<[u8; 16]>, Stored>,
+    entries: HashMap<SmallVec<u8, 16>, Stored>,
     expiries: BTreeSet<(i64, Box<[u8]>)>,
     bytes: usize,
 }
@@ -186,7 +186,7 @@ impl Map {
         let bytes = |stored: &Option<Stored>| stored.as_ref().map_or(0, |stored| key.len() + stored.value.len());
         let (expiry, added) = (value.as_ref().map_or(NEVER, |stored| stored.expiry), bytes(&value));
         let old = match value {
-            Some(value) => self.entries.insert(SmallVec::from_slice(key), value),
+            Some(value) => self.entries.insert(SmallVec::from(key), value),
             None => self.entries.remove(key),
         };
         if self.entries.len() < self.entries.capacity() / 8 {

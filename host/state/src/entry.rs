@@ -13,7 +13,7 @@ use crate::kinds::{Kind, Kinds};
 #[repr(align(64))]
 pub struct Entry {
     /// The key and its value states, laid out as a slot of a batch. Empty if the entry is free.
-    slot_bytes: SmallVec<[u8; 32]>,
+    slot_bytes: SmallVec<u8, 32>,
     more: Option<Box<More>>,
     pub hash: u32,
     /// How many timers and windows refer to the key.
@@ -29,19 +29,21 @@ pub struct Entry {
     pub is_recent: bool,
 }
 
+const _: () = assert!(size_of::<Entry>() == 64);
+
 /// What most keys do without.
 #[derive(Default)]
 struct More {
     collections: Vec<(u16, Collection)>,
     /// By index among the value states.
-    value_expiries: SmallVec<[(u32, i64); 1]>,
+    value_expiries: SmallVec<(u32, i64), 1>,
 }
 
 #[inline(always)]
-fn joined(parts: &[&[u8]]) -> SmallVec<[u8; 32]> {
+fn joined(parts: &[&[u8]]) -> SmallVec<u8, 32> {
     let length: usize = parts.iter().map(|part| part.len()).sum();
     // The allocator would round it up anyway.
-    let mut bytes = SmallVec::from_elem(0, length.next_multiple_of(16));
+    let mut bytes = smallvec::from_elem(0, length.next_multiple_of(16));
     bytes.truncate(length);
     let mut rest = bytes.as_mut_slice();
     for part in parts {
@@ -127,7 +129,7 @@ impl Entry {
             overwrite(&mut cell[4..], value);
         } else if rest.is_empty() && old_length == 0 && start + 4 + value.len() <= self.slot_bytes.capacity() {
             self.slot_bytes[start..].copy_from_slice(&length.to_le_bytes());
-            self.slot_bytes.extend_from_slice(value);
+            self.slot_bytes.extend_from_slice_copy(value);
         } else {
             self.slot_bytes = joined(&[&self.slot_bytes[..start], &length.to_le_bytes(), value, rest.0]);
         }

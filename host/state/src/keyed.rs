@@ -145,8 +145,8 @@ impl KeyedStore {
         match self.index.find(spread(hash), |(other, id)| *other == hash && is_it(*id)) {
             Some((_, id)) => *id,
             None => {
-                let mut joined = SmallVec::<[u8; 64]>::from_slice(key);
-                joined.extend_from_slice(&number);
+                let mut joined = SmallVec::<u8, 64>::from(key);
+                joined.extend_from_slice_copy(&number);
                 self.add(&joined, hash)
             }
         }

@@ -133,7 +133,7 @@ impl Windows {
         let before_end = self.sessions.range((owner, i64::MIN)..=(owner, bounds.end)).rev();
         let touching =
             before_end.map(|(_, id)| *id).take_while(|id| self.window(*id).is_some_and(|it| it.end >= bounds.start));
-        let mut touching: smallvec::SmallVec<[KeyId; 2]> = touching.collect();
+        let mut touching: smallvec::SmallVec<KeyId, 2> = touching.collect();
         if touching.is_empty() && self.is_gone(bounds.end) {
             keys.unpin(owner);
             return false;

@@ -79,6 +79,6 @@ impl Runtime {
                 if found.is_empty() { "none" } else { &found }
             )
         })?;
-        Ok(Arc::new(Compiled::new(typed, format!("sha256:{:x}", Sha256::digest(bytes)))?))
+        Ok(Arc::new(Compiled::new(typed, format!("sha256:{}", hex::encode(Sha256::digest(bytes))))?))
     }
 }

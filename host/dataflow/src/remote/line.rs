@@ -26,7 +26,8 @@ impl Line {
 
     /// The other side may have gone, which `hear` will tell.
     pub fn say(&self, message: &impl Serialize) {
-        let said = postcard::to_extend(message, vec![0; 8]).map_err(drop).and_then(|mut frame| {
+        let mut frame = vec![0; 8];
+        let said = postcard::to_extend(message, &mut frame).map_err(drop).and_then(|()| {
             let (length, _turn) = (frame.len() as u64 - 8, self.speaking.lock());
             frame[..8].copy_from_slice(&length.to_le_bytes());
             (&self.socket).write_all(&frame).map_err(drop)

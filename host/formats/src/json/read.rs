@@ -52,7 +52,7 @@ struct JsonReader<'a> {
 }
 
 /// Where each field's value has been written, if it has.
-type Found = SmallVec<[Option<Span>; 12]>;
+type Found = SmallVec<Option<Span>, 12>;
 
 #[inline(always)]
 fn is_named(field: &Field, key: &str) -> bool {
@@ -173,7 +173,7 @@ impl JsonReader<'_> {
 
     fn record(&mut self, fields: &[Field]) -> Result<(), BadValue> {
         let (text_start, row_start) = (self.json.current_index(), self.out.len());
-        let mut found: Found = SmallVec::from_elem(None, fields.len());
+        let mut found: Found = smallvec::from_elem(None, fields.len());
         let found = found.as_mut_slice();
         let (mut expected, mut in_order, mut skipped) = (0, true, false);
         let mut next = self.json.next_object()?;
