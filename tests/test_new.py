@@ -97,7 +97,7 @@ def test_doctor_says_what_is_missing(job):
     assert job.call("doctor").text.count(" ready ") == 3
     job.env |= {"PATH": os.devnull, "XDG_CACHE_HOME": str(job.folder)}
     found = job.call("doctor", status=1).text
-    assert all(advice in found for advice in ["https://rustup.rs", "python3-venv", "https://nodejs.org"])
+    assert all(advice in found for advice in ["https://rustup.rs", "https://www.python.org", "https://nodejs.org"])
 
 
 def test_completions_are_in_the_archive_and_work(installed):
