@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from bench import chart
 from harness import PENSTOCK, ROOT, Running
 from systems import Database
 
@@ -13,7 +14,7 @@ pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relativ
 
 
 class Shell:
-    """A command that ends in `&` starts a server, on a free port in place of 7070. Functions, `cd` and `export` last."""
+    """A command ending in `&` starts a server, on a free port for 7070. Functions, `cd` and `export` last."""
 
     def __init__(self, job):
         self.job, self.folder, self.functions, self.address = job, job.folder, "", "127.0.0.1:7070"
@@ -77,3 +78,7 @@ def test_links_and_make_targets(page):
         assert not anchor or anchor in [title.lower().replace(" ", "-") for title in re.findall(r"#+ (.*)", text)]
     for target in re.findall(r"`make (\w+)", page.read_text()):
         assert f"\n{target}:" in (ROOT / "Makefile").read_text()
+
+
+def test_the_chart_shows_the_current_figures():
+    assert chart.CHART.read_text() == chart.draw()
