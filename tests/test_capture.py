@@ -222,6 +222,17 @@ def test_it_outlasts_a_crash_of_the_server(job, mysql):
     assert "trying again until it is back" in running.said and "reading the table again" not in running.said
 
 
+def test_a_change_to_an_account_does_not_read_the_table_again(job, mysql):
+    mysql.run(LIMITS)
+    running, user = following(job, mysql, "mirror").start(), f"'{fresh('user')}-t'@'%'"
+    running.take(2)
+    mysql.run(f"""
+        CREATE USER {user} IDENTIFIED BY 'a'; ALTER USER {user} IDENTIFIED BY 'b'; GRANT SELECT ON t TO {user};
+        REVOKE SELECT ON t FROM {user}; DROP USER {user}; DELETE FROM t WHERE k = 'a'
+    """)
+    assert running.take() == ["delete a"] and "reading the table again" not in running.said
+
+
 def test_the_statements_that_allow_capture_are_printed_and_work(job, mysql):
     user = fresh("user")
     mysql.run(f"{LIMITS}; CREATE USER {user}@'%' IDENTIFIED BY 'hunter2'; GRANT SELECT ON {mysql.name}.* TO {user}@'%'")

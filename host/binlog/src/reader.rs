@@ -23,6 +23,8 @@ const SILENCE: Duration = Duration::from_secs(30);
 const MARIADB_GTID: u8 = 162;
 const MARIADB_COMPRESSED_QUERY: u8 = 165;
 const MARIADB_COMPRESSED_ROWS: std::ops::RangeInclusive<u8> = 166..=171;
+/// A grant may name the table, and a password's random salt may seem to.
+const ACCOUNT_VERBS: [&str; 6] = ["create user ", "alter user ", "drop user ", "set password ", "grant ", "revoke "];
 
 /// Part of the checkpoint format.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -238,7 +240,8 @@ impl Reader {
             self.harmless.remove(id);
         }
         ensure!(!(self.is_mapped && text.starts_with("rollback")), "a part of a transaction was rolled back");
-        ensure!(text == "commit" || !self.layout.is_named_in(&text), "a statement has named it");
+        let changes_no_row = text == "commit" || ACCOUNT_VERBS.iter().any(|verb| text.starts_with(verb));
+        ensure!(changes_no_row || !self.layout.is_named_in(&text), "a statement has named it");
         Ok(())
     }
 
