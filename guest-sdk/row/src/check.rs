@@ -1,6 +1,6 @@
 //! Walks over rows, by their type.
 
-use crate::{Malformed, Reader, Type};
+use crate::{Int, Malformed, Reader, Type};
 
 impl<'a> Reader<'a> {
     /// Takes one value, and returns its bytes.
@@ -19,17 +19,21 @@ impl<'a> Reader<'a> {
         Ok(&start[..start.len() - self.0.len()])
     }
 
+    /// Takes an integer, which with `CHECK` must be in its type's range.
+    #[inline(always)]
+    pub fn pass_int<const CHECK: bool>(&mut self, int: Int) -> Result<(), Malformed> {
+        let encoded = self.i64()?;
+        if CHECK && int.bits < 64 && !int.holds(int.value(encoded)) {
+            return Err(Malformed(&"an integer is out of its type's range"));
+        }
+        Ok(())
+    }
+
     /// Inlined so that a record's scalar fields cost no call each.
     #[inline(always)]
     fn walk<const CHECK: bool>(&mut self, ty: &Type, is_json: fn(&[u8]) -> bool) -> Result<(), Malformed> {
         match ty {
-            Type::Int(int) => {
-                let encoded = self.i64()?;
-                if CHECK && int.bits < 64 && !int.holds(int.value(encoded)) {
-                    return Err(Malformed(&"an integer is out of its type's range"));
-                }
-                Ok(())
-            }
+            Type::Int(int) => self.pass_int::<CHECK>(*int),
             Type::String => {
                 let text = self.blob()?;
                 if CHECK && !text.is_ascii() && str::from_utf8(text).is_err() {

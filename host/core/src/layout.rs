@@ -81,12 +81,7 @@ impl Layout {
                         return Err(Malformed(&"a string is not UTF-8"));
                     }
                 }
-                Part::Narrow(int) => {
-                    let encoded = rest.i64()?;
-                    if CHECK && !int.holds(int.value(encoded)) {
-                        return Err(Malformed(&"an integer is out of its type's range"));
-                    }
-                }
+                Part::Narrow(int) => rest.pass_int::<CHECK>(*int)?,
                 Part::Other(ty) => {
                     // A copy, so that `rest` can stay in registers.
                     let mut inner = *rest;
