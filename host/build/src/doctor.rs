@@ -38,11 +38,15 @@ pub fn examine(language: Language, cache: Option<&Path>) -> Result<String, Strin
         }
         Language::Python => {
             let has_venv = answer(Command::new("python3").args(["-c", "import venv, ensurepip"]));
-            with_tool(&COMPONENTIZE_PY, has_venv.and_then(|_| version(&mut Command::new("python3"), "3.15")), cache)
+            with_tool(
+                &COMPONENTIZE_PY,
+                has_venv.and_then(|_| version(&mut Command::new("python3"), COMPONENTIZE_PY.needs.least)),
+                cache,
+            )
         }
         Language::JavaScript => {
-            let node =
-                answer(Command::new("npm").arg("--version")).and_then(|_| version(&mut Command::new("node"), "26"));
+            let node = answer(Command::new("npm").arg("--version"))
+                .and_then(|_| version(&mut Command::new("node"), JCO.needs.least));
             with_tool(&JCO, node.map(|version| format!("Node.js {version}")), cache)
         }
     }

@@ -1,6 +1,7 @@
 //! The compilers for Python and JavaScript. Each is installed into the cache when first needed, at the version that the
 //! SDK was tested with.
 
+use std::fmt::{self, Display};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -11,15 +12,27 @@ use anyhow::{Context, Result, ensure};
 pub struct Tool {
     pub name: &'static str,
     pub version: &'static str,
-    /// What the user must have, and how to get it.
-    pub needs: &'static str,
+    pub needs: Needs,
     install: fn(&Tool, &Path) -> Result<()>,
+}
+
+/// What the user must have.
+pub struct Needs {
+    program: &'static str,
+    pub least: &'static str,
+    advice: &'static str,
+}
+
+impl Display for Needs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} or later {}", self.program, self.least, self.advice)
+    }
 }
 
 pub const COMPONENTIZE_PY: Tool = Tool {
     name: "componentize-py",
     version: "0.26.0",
-    needs: "Python 3.15 or later with venv, from https://www.python.org",
+    needs: Needs { program: "Python", least: "3.15", advice: "with venv, from https://www.python.org" },
     install: |Tool { name, version, .. }, folder| {
         run(Command::new("python3").args(["-m", "venv"]).arg(folder))?;
         run(Command::new(folder.join("bin/pip")).args([
@@ -34,7 +47,7 @@ pub const COMPONENTIZE_PY: Tool = Tool {
 pub const JCO: Tool = Tool {
     name: "jco",
     version: "1.43.0",
-    needs: "Node.js 26 or later with npm, from https://nodejs.org",
+    needs: Needs { program: "Node.js", least: "26", advice: "with npm, from https://nodejs.org" },
     install: |Tool { name, version, .. }, folder| {
         let package = format!("@bytecodealliance/{name}@{version}");
         run(Command::new("npm")
