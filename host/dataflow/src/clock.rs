@@ -35,6 +35,9 @@ const TURNS: usize = 8;
 /// For how long a command lets records go first that have been read already.
 const YIELD: Duration = Duration::from_millis(20);
 
+/// A tick costs more than most answers do, so those that come this soon after one share the next.
+const ANSWER_GAP: Duration = Duration::from_millis(2);
+
 pub struct Clock<'a> {
     job: &'a JobContext,
     control: &'a Control,
@@ -49,6 +52,8 @@ pub struct Clock<'a> {
     /// The next to be carried out.
     command: Option<Command>,
     next_tick: u64,
+    /// The earliest time for the next tick of answers.
+    answers_due: Instant,
     now: i64,
 }
 
@@ -74,6 +79,7 @@ impl<'a> Clock<'a> {
             carried: seat.carried.clone(),
             command: None,
             next_tick: 0,
+            answers_due: Instant::now(),
             now: 0,
         }
     }
@@ -111,7 +117,9 @@ impl<'a> Clock<'a> {
                 control.wake_at.store(i64::MAX, SeqCst);
                 self.send(no_place(self.timer_budget.charge(TICK_BYTES)), Task::None);
             }
-            if control.has_answers.swap(false, SeqCst) {
+            if self.answers_at().is_some_and(|at| at <= Instant::now()) {
+                control.has_answers.store(false, SeqCst);
+                self.answers_due = Instant::now() + ANSWER_GAP;
                 self.send(no_place(Credit::default()), Task::None);
             }
             if !heard && self.next_tick == before {
@@ -180,7 +188,12 @@ impl<'a> Clock<'a> {
         let deadlines = deadlines.chain(self.cuts.deadline(self.next_tick));
         let deadlines = deadlines.chain(self.command.as_ref().map(|_| Instant::now() + YIELD / 4));
         let waits = deadlines.filter_map(|deadline| deadline.checked_duration_since(Instant::now()));
-        waits.chain(until_timer).fold(Duration::from_secs(1), Duration::min)
+        let until_answers = self.answers_at().map(|at| at.saturating_duration_since(Instant::now()));
+        waits.chain(until_timer).chain(until_answers).fold(Duration::from_secs(1), Duration::min)
+    }
+
+    fn answers_at(&self) -> Option<Instant> {
+        self.control.has_answers.load(SeqCst).then_some(self.answers_due)
     }
 
     fn idle_at(&self, source: usize) -> Option<Instant> {

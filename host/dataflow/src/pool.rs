@@ -15,7 +15,7 @@ use penstock_core::function::{Level, Role};
 use penstock_core::metrics::OperatorMetrics;
 use penstock_core::plan::LookupPolicy;
 use penstock_core::recovery::Unreachable;
-use penstock_operators::{Answer, JobContext, OnAnswer, OpenRequests, Requests, Surroundings};
+use penstock_operators::{Answer, JobContext, OnAnswer, OpenRequests, Requests, RowReader, Surroundings};
 use penstock_row::Type;
 use tokio::runtime::Handle;
 use tokio::time::error::Elapsed;
@@ -107,10 +107,11 @@ impl Pool {
     }
 
     async fn serve(self: Arc<Pool>) {
+        let mut rows = RowReader::new(&self.row_type);
         while let Some((id, query)) = self.next_request() {
             let answer = match self.cached(&query) {
                 Some(answer) => answer,
-                None => self.fetch(&query).await,
+                None => self.fetch(&query, &mut rows).await,
             };
             let mut queues = self.queues.lock();
             queues.answers.push((id, answer));
@@ -134,7 +135,7 @@ impl Pool {
         Some(answer.clone())
     }
 
-    async fn fetch(&self, query: &[u8]) -> Answer {
+    async fn fetch(&self, query: &[u8], rows: &mut RowReader) -> Answer {
         let (asked, outcome) = (Instant::now(), self.outlast_outage(query).await);
         self.metrics().lookup_latency.add(asked.elapsed());
         let Ok(lines) = outcome else {
@@ -142,7 +143,7 @@ impl Pool {
             return Answer::TIMED_OUT;
         };
         let lines = lines.map_err(|error| format!("{error:#}"));
-        match lines.and_then(|lines| Answer::of_rows(&lines, &self.row_type)) {
+        match lines.and_then(|lines| rows.answer(&lines)) {
             Ok(answer) => {
                 let is_final = !self.policy.retry_on_empty || answer != Answer::NO_ROWS;
                 if let Some(cache) = self.queues.lock().cache.as_mut().filter(|_| is_final) {

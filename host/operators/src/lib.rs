@@ -39,7 +39,7 @@ pub use load::Load;
 pub use operator::{Operator, Produced};
 pub use packed::{PackedLines, PackedParcel};
 pub use parcel::{Element, Parcel};
-pub use requests::{Answer, OpenRequests, Requests};
+pub use requests::{Answer, OpenRequests, Requests, RowReader};
 pub use reread::Specimens;
 pub use saving::Saved;
 pub use source::ChunkSplitter;

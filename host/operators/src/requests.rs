@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use penstock_core::batch::{Encoding, Format};
-use penstock_formats::{BadValue, Decoder};
+use penstock_formats::Decoder;
 use penstock_row::wire::answer;
 use penstock_row::{Type, Write};
 
@@ -33,20 +33,24 @@ impl Answer {
         bytes.put_blob(message.as_bytes());
         Answer { tag: answer::FAILED, bytes: bytes.into() }
     }
+}
 
-    /// From JSON Lines.
-    pub fn of_rows(lines: &[u8], row: &Type) -> Result<Answer, String> {
-        let decode = || -> Result<_, BadValue> {
-            let mut decoder = Decoder::new(&Encoding::from(Format::Json), row)?;
-            let (mut rows, mut count) = (Vec::new(), 0);
-            let at = rows.reserve_u32();
-            for line in lines.split_inclusive(|byte| *byte == b'\n') {
-                decoder.decode(line.trim_ascii_end(), &mut rows)?;
-                count += 1;
-            }
-            rows.set_u32(at, count);
-            Ok(Answer { tag: answer::ROWS, bytes: rows.into() })
-        };
-        decode().map_err(|error| format!("a row does not fit: {error}"))
+/// Makes answers of JSON Lines. It gets faster once it has seen how a row is spelled.
+pub struct RowReader(Decoder);
+
+impl RowReader {
+    pub fn new(row: &Type) -> RowReader {
+        RowReader(Decoder::new(&Encoding::from(Format::Json), row).expect("JSON can hold any type"))
+    }
+
+    pub fn answer(&mut self, lines: &[u8]) -> Result<Answer, String> {
+        let (mut rows, mut count) = (Vec::new(), 0);
+        let at = rows.reserve_u32();
+        for line in lines.split_inclusive(|byte| *byte == b'\n') {
+            self.0.decode(line.trim_ascii_end(), &mut rows).map_err(|error| format!("a row does not fit: {error}"))?;
+            count += 1;
+        }
+        rows.set_u32(at, count);
+        Ok(Answer { tag: answer::ROWS, bytes: rows.into() })
     }
 }

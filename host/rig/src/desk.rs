@@ -6,7 +6,7 @@ use anyhow::{Error, Result};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use penstock_core::function::Role;
-use penstock_operators::{Answer, Requests};
+use penstock_operators::{Answer, Requests, RowReader};
 use penstock_row::Type;
 
 #[derive(Clone)]
@@ -45,7 +45,7 @@ impl Desk {
             match answer(ty, &query)? {
                 None => trays.queries.push((id, query)),
                 Some(Outcome::Rows(lines)) => {
-                    trays.answers.push((id, Answer::of_rows(&lines, row).map_err(Error::msg)?))
+                    trays.answers.push((id, RowReader::new(row).answer(&lines).map_err(Error::msg)?))
                 }
                 Some(Outcome::TimedOut) => trays.answers.push((id, Answer::TIMED_OUT)),
                 Some(Outcome::Failed(message)) => trays.answers.push((id, Answer::failed(&message))),
