@@ -108,6 +108,22 @@ def test_a_followed_table_sends_inserts_updates_and_deletes(job):
     assert sorted(running.finish()) == ["subtask 0 has a=5 c=3", "subtask 1 has a=5 c=3"]
 
 
+def test_a_table_larger_than_the_guest_s_cache_is_read_as_it_changes(job):
+    keys = [str(index).ljust(50_000) for index in range(400)]
+    job.sql("CREATE TABLE limits (k TEXT PRIMARY KEY, n INTEGER)")
+    job.sql("INSERT INTO limits VALUES " + ",".join(f"('{key}', 1)" for key in keys))
+    job.source(name="rules", follow=True, poll_every="20ms", **TABLE)
+    running = job.source().operator("alert", key_by="k", broadcast="rules").start(p=1)
+
+    def alerts():
+        running.send(*events(*((key, 9) for key in keys)))
+        return set(running.take(len(keys)))
+
+    assert alerts() == alerts() == {"9 is over 1"}
+    job.sql("UPDATE limits SET n = 5")
+    eventually(lambda: alerts() == {"9 is over 5"})
+
+
 def test_tables_of_different_types(job):
     job.source(events(("a", 7)), "limits").source([{"k": "a", "name": "Ay"}], "people")
     job.source(events(("a", 0), ("b", 0))).operator("label", broadcast={"limits": "limits", "names": "people"})

@@ -13,8 +13,11 @@ use crate::host;
 use crate::record::decode;
 use crate::{BroadcastContext, Change, Record, Scope};
 
-/// A table may be far larger than the guest's memory, so the cache starts again at this size.
+/// A table may be far larger than the guest's memory, so the cache takes no more at this size.
 const CACHE_BYTES: usize = 32 << 20;
+/// A full cache starts again after this many misses, since other keys may be in use by then. To do so at once would cost
+/// a large table more than the cache saves.
+const MOST_MISSES: u32 = 4_000_000;
 const BYTES_PER_ENTRY: usize = 96;
 
 /// A table that every subtask holds, and that only the broadcast side can write.
@@ -32,15 +35,17 @@ pub struct BroadcastState<K, V> {
 
 /// Decoded entries, which spare most elements a call to the host.
 struct Cache<K, V> {
-    by_key: HashMap<K, Option<Rc<V>>, FixedState>,
+    /// Each with its share of `bytes`.
+    by_key: HashMap<K, (Option<Rc<V>>, usize), FixedState>,
     all: Option<Rc<[(K, V)]>>,
     bytes: usize,
+    misses: u32,
     failures_seen: u64,
 }
 
 impl<K, V> Cache<K, V> {
     fn new(failures_seen: u64) -> Cache<K, V> {
-        Cache { by_key: HashMap::default(), all: None, bytes: 0, failures_seen }
+        Cache { by_key: HashMap::default(), all: None, bytes: 0, misses: 0, failures_seen }
     }
 }
 
@@ -48,7 +53,7 @@ impl<K: Record + Eq + Hash, V: Record> BroadcastState<K, V> {
     #[inline]
     fn cache(&self, cx: &impl Scope) -> RefMut<'_, Cache<K, V>> {
         let mut cache = self.cache.borrow_mut();
-        if cache.failures_seen != cx.call().failures || cache.bytes > CACHE_BYTES {
+        if cache.failures_seen != cx.call().failures || cache.misses > MOST_MISSES {
             *cache = Cache::new(cx.call().failures);
         }
         cache
@@ -59,7 +64,7 @@ impl<K: Record + Eq + Hash, V: Record> BroadcastState<K, V> {
     pub fn get(&self, cx: &impl Scope, key: &K) -> Option<Rc<V>> {
         let mut cache = self.cache(cx);
         match cache.by_key.get(key) {
-            Some(known) => known.clone(),
+            Some((known, _)) => known.clone(),
             None => self.fetch(&mut cache, key),
         }
     }
@@ -69,9 +74,14 @@ impl<K: Record + Eq + Hash, V: Record> BroadcastState<K, V> {
         let mut key_row = Vec::with_capacity(64);
         key.write(&mut key_row);
         let value_row = host::map_get(self.state, ABSENT, &key_row);
-        cache.bytes += BYTES_PER_ENTRY + key_row.len() + value_row.as_ref().map_or(0, Vec::len);
+        let bytes = BYTES_PER_ENTRY + key_row.len() + value_row.as_ref().map_or(0, Vec::len);
         let value = value_row.map(|row| Rc::new(decode(&row)));
-        cache.by_key.insert(decode(&key_row), value.clone());
+        if cache.bytes < CACHE_BYTES {
+            cache.bytes += bytes;
+            cache.by_key.insert(decode(&key_row), (value.clone(), bytes));
+        } else {
+            cache.misses += 1;
+        }
         value
     }
 
@@ -133,7 +143,7 @@ impl<K: Record + Eq + Hash, V: Record> BroadcastState<K, V> {
 
     fn forget(&self, key: &K) {
         let mut cache = self.cache.borrow_mut();
-        cache.by_key.remove(key);
+        cache.bytes -= cache.by_key.remove(key).map_or(0, |(_, bytes)| bytes);
         cache.all = None;
     }
 }
