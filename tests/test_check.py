@@ -125,3 +125,18 @@ def test_a_password_is_not_shown(job):
     said = job.source(url="ftp://root:hunter2@127.0.0.1/db").errors("--set", "out.url=ftp://x/?password=hunter2")
     assert "has 2 errors" in said
     assert "hunter2" not in said
+
+
+@pytest.mark.parametrize(
+    "value", ['"""hunter2"""', "'''a'hunter2'''", r'"a\"hunter2"', '"""\na\nhunter2"""', "'a&hunter2'"]
+)
+def test_a_password_is_not_shown_however_it_is_quoted(job, value):
+    job.write("other/job.toml", f'[source.in]\nurl = "-"\nsetings = {{ password = {value}, a = 1 }} }}\n')
+    said = job.call("check", "other", status=2).said
+    assert "*******" in said and "hunter2" not in said
+
+
+@pytest.mark.parametrize("value", ["a&hunter2", 'a"hunter2'])
+def test_a_password_in_an_override_is_not_shown(job, value):
+    said = job.source().errors(f"--set=in.setings.sasl.password={value}")
+    assert "*******" in said and "hunter2" not in said

@@ -180,6 +180,12 @@ def test_a_job_has_only_the_secrets_on_offer_and_none_is_shown(server):
     assert "hunter" not in job.errors() and "***.jsonl" in job.errors()
 
 
+def test_a_password_of_digits_is_not_shown(server):
+    server.job.source(url="http:", settings={"password": 83920174}).operator("op", function="number", key_by="k")
+    server.put()
+    assert server.get()["definition"]["source"]["in"]["settings"] == {"password": "***"}
+
+
 def test_schemathesis_finds_no_server_error(server):
     server.job.source(url="http:").operator("op", function="number", key_by="k")
     server.put()

@@ -37,7 +37,7 @@ fn mask(value: &mut Json) {
         Json::Array(items) => items.iter_mut().for_each(mask),
         Json::Object(entries) => {
             for (key, entry) in entries {
-                let is_written_in = entry.as_str().is_some_and(|text| !text.contains("${secret:"));
+                let is_written_in = entry.is_number() || entry.as_str().is_some_and(|text| !text.contains("${secret:"));
                 if is_written_in && SECRET_KEYS.iter().any(|end| key.to_ascii_lowercase().ends_with(end)) {
                     *entry = "***".into();
                 }

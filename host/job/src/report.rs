@@ -94,12 +94,13 @@ pub const SECRET_KEYS: [&str; 7] = ["password", "secret", "authorization", "api-
 /// Stars out the passwords of URLs and keys, and keeps every other byte where it is.
 pub fn without_passwords(text: &str) -> String {
     let mut masked = text.to_owned();
+    let star = |byte: u8| if byte == b'\n' { '\n' } else { '*' };
     let mut hide = |range: Range<usize>| {
         let is_reference = text[range.clone()]
             .strip_prefix("${secret:")
             .is_some_and(|it| it.find('}') == Some(it.len().saturating_sub(1)));
         if !is_reference {
-            masked.replace_range(range.clone(), &"*".repeat(range.len()));
+            masked.replace_range(range.clone(), &String::from_iter(text[range].bytes().map(star)));
         }
     };
     for (at, mark) in text.match_indices("://") {
@@ -115,12 +116,20 @@ pub fn without_passwords(text: &str) -> String {
         let Some(value) = rest.trim_start_matches(['"', '\'', ' ']).strip_prefix('=').map(str::trim_start) else {
             continue;
         };
-        let (value, ends) = match value.strip_prefix(['"', '\'']) {
-            Some(quoted) => (quoted, [value.as_bytes()[0].into(), '\n', '\n']),
-            None => (value, ['&', '"', '\n']),
-        };
-        let start = text.len() - value.len();
-        hide(start..start + value.find(ends).unwrap_or(value.len()));
+        let is_in_query = text[..at].rsplit(['\n', ' ', '"']).next().is_some_and(|word| word.contains('?'));
+        let (start, within) = (text.len() - value.len(), extent(value, is_in_query));
+        hide(start + within.start..start + within.end);
     }
     masked
+}
+
+/// Of the value that `text` begins with, less its quotes.
+fn extent(text: &str, is_in_query: bool) -> Range<usize> {
+    let line = text.lines().next().unwrap_or_default();
+    let Some(quote) = ["\"\"\"", "'''", "\"", "'"].into_iter().find(|quote| text.starts_with(quote)) else {
+        return 0..line.find(['&', '"']).filter(|_| is_in_query).unwrap_or(line.len());
+    };
+    let rest = &(if quote.len() == 1 { line } else { text })[quote.len()..];
+    let end = rest.match_indices(quote).map(|(at, _)| at).find(|at| !rest[..*at].ends_with('\\'));
+    quote.len()..quote.len() + end.unwrap_or(rest.len())
 }
