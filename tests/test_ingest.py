@@ -173,3 +173,26 @@ def test_lines_that_were_accepted_are_not_deleted_by_a_slip(server):
     server.send(events(("a", 1)))
     assert "lines that it has not read" in server.call("DELETE", "/v1/jobs/j", status=409)
     server.call("DELETE", "/v1/jobs/j?force=true")
+
+
+def test_the_lines_of_a_failed_job_are_not_deleted_by_a_slip(server):
+    server.job.source(url="http:", event_time="n")
+    server.job.operator("op", function="picky-sum", key_by="k", window={"tumbling": "1s"}, drop="late")
+    server.put()
+    server.send(events(("a", 13)))
+    server.until("failed")
+    assert "lines that it has not read" in server.call("DELETE", "/v1/jobs/j", status=409)
+
+
+@pytest.mark.parametrize("path", ["components/test-functions", "tokens/any", "jobs/j/operators/op/shadow"])
+def test_a_deletion_that_has_no_dry_run_refuses_one(server, path):
+    assert "dry_run" in server.call("DELETE", f"/v1/{path}?dry_run=true", status=400)
+
+
+def test_a_deploy_that_sets_a_parameter_is_a_swap(server):
+    job = server.job.source(url="http:").operator("op", function="greet", params={"greeting": "hi"}).sink(url="out/")
+    job.write("sub/job.toml", job.text("out/").replace('"functions.wasm"', '"test-functions"'))
+    deploy = [PENSTOCK, "deploy", "--name=j", "--json"]
+    for options, action in [([], "create"), (["--set=op.params.marks=2"], "swap")]:
+        done = subprocess.run(deploy + options, cwd=job.folder / "sub", env=job.env, capture_output=True, check=True)
+        assert json.loads(done.stdout)["action"] == action

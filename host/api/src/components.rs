@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::body::Body;
-use axum::extract::Path;
+use axum::extract::{Path, Query};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
@@ -14,6 +14,7 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use crate::body::each_part;
+use crate::jobs::NoParameters;
 use crate::problem::Answer;
 use crate::routes::{Routes, Shared};
 
@@ -76,6 +77,6 @@ async fn download(server: Shared, Path(name): Path<String>) -> Answer<impl IntoR
     delete, path = "/v1/components/{name}", params(("name" = String, Path)),
     responses((status = NO_CONTENT, description = "Deleted")),
 )]
-async fn delete_component(server: Shared, Path(name): Path<String>) -> Answer<StatusCode> {
+async fn delete_component(server: Shared, Path(name): Path<String>, _: Query<NoParameters>) -> Answer<StatusCode> {
     Ok(server.components.delete(&name).await.map(|()| StatusCode::NO_CONTENT)?)
 }

@@ -11,7 +11,7 @@ use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use crate::body::Given;
-use crate::jobs::How;
+use crate::jobs::{How, NoParameters};
 use crate::problem::Answer;
 use crate::routes::{Routes, Shared};
 
@@ -85,7 +85,7 @@ async fn shadow_report(server: Shared, Path(at): Path<At>) -> Answer<Json<Shadow
     delete, path = "/v1/jobs/{job}/operators/{op}/shadow", params(At),
     responses((status = NO_CONTENT, description = "Discarded")),
 )]
-async fn discard_shadow(server: Shared, Path(at): Path<At>) -> Answer<StatusCode> {
+async fn discard_shadow(server: Shared, Path(at): Path<At>, _: Query<NoParameters>) -> Answer<StatusCode> {
     Ok(server.job(&at.job)?.discard_shadow(at.op).await.map(|()| StatusCode::NO_CONTENT)?)
 }
 

@@ -1,6 +1,6 @@
 //! `/v1/tokens`.
 
-use axum::extract::Path;
+use axum::extract::{Path, Query};
 use axum::http::StatusCode;
 use axum::{Extension, Json};
 use penstock_protocol::requests::NewToken;
@@ -8,6 +8,7 @@ use penstock_protocol::views::Token;
 use utoipa_axum::routes;
 
 use crate::body::Given;
+use crate::jobs::NoParameters;
 use crate::problem::Answer;
 use crate::routes::{Routes, Shared};
 
@@ -35,7 +36,7 @@ async fn create_token(server: Shared, Given(token): Given<NewToken>) -> Answer<(
     delete, path = "/v1/tokens/{name}", params(("name" = String, Path)),
     responses((status = NO_CONTENT, description = "Revoked")),
 )]
-async fn delete_token(server: Shared, Path(name): Path<String>) -> Answer<StatusCode> {
+async fn delete_token(server: Shared, Path(name): Path<String>, _: Query<NoParameters>) -> Answer<StatusCode> {
     Ok(server.tokens.delete(&name).await.map(|()| StatusCode::NO_CONTENT)?)
 }
 

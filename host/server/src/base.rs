@@ -67,6 +67,8 @@ impl Base {
         let Some(own) = lock(&folder.join("lock"), Duration::from_secs(1)).await? else {
             bail!("another server is using {}", folder.display());
         };
+        // It may hold the port of the last server, to which commands would send the token.
+        own.set_len(0)?;
         // Every process inherits this one, so it is free only once those of the last server have all gone.
         let Some(inherited) = lock(&folder.join("processes.lock"), Duration::from_secs(30)).await? else {
             bail!("processes of an earlier server are still using {}", folder.display());

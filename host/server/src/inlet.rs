@@ -242,7 +242,10 @@ impl Job {
     pub(crate) async fn has_unread_lines(&self) -> Result<bool> {
         let Ok(revision) = self.revision() else { return Ok(false) };
         for source in revision.planned.ingest.keys() {
-            if self.inlet(source).await?.unread() > 0 {
+            let inlet = self.inlet(source).await?;
+            // What a job had fetched when it failed is in no checkpoint.
+            let has_failed = self.shown.lock().standing.state == State::Failed;
+            if inlet.unread() > 0 || (has_failed && inlet.backlog.borrow().bytes_from(0) > 0) {
                 return Ok(true);
             }
         }

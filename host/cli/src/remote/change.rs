@@ -141,8 +141,11 @@ impl Remote {
 
     pub(super) fn deploy(&self, Deploy { job, name, from_savepoint, how }: Deploy, runtime: &Runtime) -> Result<()> {
         let (mut definition, mut uploaded) = (job.definition()?, HashMap::new());
-        let is_set = !definition.overrides.is_empty();
-        for (operator, url) in penstock_job::components(&definition)? {
+        let components = penstock_job::components(&definition)?;
+        // An operator's only path is that of its component, which is uploaded.
+        let is_for_operator = |it: &String| components.iter().any(|(name, _)| it.starts_with(&format!("{name}.")));
+        let may_set_paths = !definition.overrides.iter().all(is_for_operator);
+        for (operator, url) in components {
             let known = uploaded.get(&url.path(&url.text)).cloned();
             let reference = known.map_or_else(|| self.reference(&url, runtime), Ok)?;
             definition.set(&format!("{operator}.component"), &json!(reference).to_string());
@@ -158,7 +161,7 @@ impl Remote {
             toml: definition.text,
             set: definition.overrides,
             folder,
-            working_folder: absolute(Path::new("")).filter(|_| is_set),
+            working_folder: absolute(Path::new("")).filter(|_| may_set_paths),
         };
         self.change(
             self.client.call(Method::PUT, &["jobs", &name]).query("from_savepoint", from_savepoint).json(&file),
