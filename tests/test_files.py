@@ -9,7 +9,7 @@ def one(n):
     return events(("a", n))
 
 
-@pytest.mark.parametrize("url", ["parts", "parts/", "parts/*.jsonl"])
+@pytest.mark.parametrize("url", ["parts", "parts/", "parts/*.jsonl", "file://parts/*.jsonl"])
 def test_files_are_read_in_the_order_of_their_names_and_hidden_ones_are_not(job, url):
     for n in (10, 2, 1):
         job.write(f"parts/day-{n}.jsonl", one(n))

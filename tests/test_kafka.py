@@ -109,6 +109,14 @@ def test_a_topic_is_a_table_and_a_tombstone_a_delete(job):
     assert job.start(*STATE, p=1).take() == ["delete a"]
 
 
+def test_a_replay_heeds_tombstones(job):
+    rules = Topic().send([{"k": "a", "n": 1}, None], lambda _: "a")
+    job.source(name="rules", url=rules.url).source(on_error="dead-letter")
+    job.operator("alert", key_by="k", broadcast="rules").sink().sink("bad", input="in.errors")
+    job.write("letters.jsonl", [{"node": "in", "record": '{"k": "a", "n": 9}'}])
+    assert job.call("replay", "letters.jsonl").records == [{"sink": "out", "record": "a has no limit"}]
+
+
 def test_the_gate_waits_for_all_that_the_topic_held(job):
     rules = Topic(3).send(events(*((f"k{n}", n) for n in range(30_000))), lambda row: row["k"])
     job.source(name="rules", url=rules.url).source(events(("k29999", 30_000)))

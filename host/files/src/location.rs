@@ -15,9 +15,13 @@ pub enum Location {
     Glob(String),
 }
 
+fn without_scheme(url: &Url) -> &str {
+    url.text.strip_prefix("file://").unwrap_or(&url.text)
+}
+
 impl Location {
     pub fn of_sink(url: &Url) -> Location {
-        let path = url.path(url.text.strip_prefix("file://").unwrap_or(&url.text));
+        let path = url.path(without_scheme(url));
         match url.text.as_str() {
             "-" => Location::Standard,
             text if text.ends_with('/') || path.is_dir() => Location::Folder(path),
@@ -29,7 +33,7 @@ impl Location {
         match Location::of_sink(url) {
             Location::File(path) if url.text.contains(['*', '?', '[']) && !path.exists() => {
                 let base = PathBuf::from(glob::Pattern::escape(&url.base.to_string_lossy()));
-                Location::Glob(Url { base, ..url.clone() }.path(&url.text).to_string_lossy().into_owned())
+                Location::Glob(Url { base, ..url.clone() }.path(without_scheme(url)).to_string_lossy().into_owned())
             }
             other => other,
         }
@@ -42,7 +46,7 @@ impl Location {
             Location::Standard => Ok(()),
             Location::File(path) | Location::Folder(path) => url.admit(path),
             Location::Glob(_) => {
-                let pattern = url.path(&url.text);
+                let pattern = url.path(without_scheme(url));
                 let is_fixed = |part: &Component<'_>| !part.as_os_str().to_string_lossy().contains(['*', '?', '[']);
                 let mut rest = pattern.components().skip_while(is_fixed);
                 ensure!(!rest.any(leads_up), "on a server, `..` cannot be a wildcard or follow one");

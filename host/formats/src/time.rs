@@ -76,7 +76,9 @@ fn outside_calendar(milliseconds: i64) -> BadValue {
 pub fn event_time(mut value: Reader<'_>, ty: &Type, format: &TimeFormat) -> Result<i64, BadValue> {
     match ty {
         Type::Timestamp => check_time(value.i64()?),
-        Type::Int(_) if *format == TimeFormat::Standard => check_time(value.i64()?),
+        Type::Int(int) if *format == TimeFormat::Standard => {
+            check_time(int.value(value.i64()?).try_into().unwrap_or(i64::MAX))
+        }
         Type::Int(int) => parse_time(&int.value(value.i64()?).to_string(), format),
         Type::F32 | Type::F64 => parse_time(&value.f64()?.to_string(), format),
         Type::String => parse_time(String::from_utf8_lossy(value.blob()?).trim(), format),
@@ -99,4 +101,18 @@ pub fn check_time_pattern(pattern: &str) -> Result<(), String> {
 /// As text is read for an event time, in milliseconds.
 pub fn parse_instant(text: &str) -> Result<i64, BadValue> {
     parse_time(text, &TimeFormat::Standard)
+}
+
+#[cfg(test)]
+mod tests {
+    use penstock_row::Int;
+
+    use super::*;
+
+    #[test]
+    fn a_huge_unsigned_time_does_not_wrap_round() {
+        let read =
+            |signed| event_time(Reader(&[u8::MAX; 8]), &Type::Int(Int { bits: 64, signed }), &TimeFormat::Standard);
+        assert_eq!((read(true).ok(), read(false).ok()), (Some(-1), None));
+    }
 }

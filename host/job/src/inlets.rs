@@ -31,7 +31,7 @@ pub struct Routing {
     pub route: Route,
 }
 
-fn key_fields<'s>(spec: &'s Operator<'_>, port: Port) -> Option<&'s At<Vec<String>>> {
+pub fn key_fields<'s>(spec: &'s Operator<'_>, port: Port) -> Option<&'s At<Vec<String>>> {
     match port {
         Port::First => spec.key_by.as_ref(),
         Port::Second => spec.second_key_by.as_ref().or(spec.key_by.as_ref()),

@@ -4,6 +4,7 @@ use penstock_core::plan::{Port, Producer, SourceNode};
 use penstock_row::Type;
 
 use crate::graph::{ERRORS, Node, Wire};
+use crate::inlets::key_fields;
 use crate::planner::Planner;
 use crate::stream::{Clock, Shape, Stream};
 
@@ -20,7 +21,8 @@ impl Planner<'_> {
                         .as_ref()
                         .and_then(|function| self.input_type(wire, &function.info).ok());
                     wanted.extend(ty.iter().flat_map(|(_, ty)| Type::fields(ty)).map(|field| field.name.clone()));
-                    wanted.extend(self.job.operators[operator].key_by.iter().flat_map(|fields| fields.value.clone()));
+                    let key = key_fields(&self.job.operators[operator], wire.port);
+                    wanted.extend(key.into_iter().flat_map(|fields| fields.value.clone()));
                 }
                 Node::Sink(sink) => wanted.extend(self.job.sinks[sink].columns.iter().flatten().cloned()),
                 Node::Source(_) => {}

@@ -43,7 +43,8 @@ impl Tester<'_> {
             rig.restart(planned.clone(), |plan, _| self.copy_state(state, plan))?;
         }
         for (source, spec) in planned.sources.iter().enumerate().filter(|(_, it)| it.is_broadcast && state.is_none()) {
-            let loaded = self.read(spec.clone(), |chunk| rig.send(source, chunk));
+            let may_correct = planned.plan.takes_changes(Producer::Source { source, output: 0 });
+            let loaded = self.read(spec.clone(), may_correct, |chunk| rig.send(source, chunk));
             loaded.with_context(|| format!("cannot load `{}`", spec.name))?;
         }
         let replay = |(index, letter): (usize, DeadLetter)| {

@@ -113,7 +113,7 @@ impl<'a> Run<'a> {
         match action {
             Action::Send(name, Records::File(url)) => {
                 let source = self.rig.source(name)?;
-                tester.read(redirected(&self.rig.planned.sources[source], folder, url), |chunk| {
+                tester.read(redirected(&self.rig.planned.sources[source], folder, url), false, |chunk| {
                     self.rig.send(source, chunk)
                 })
             }

@@ -26,11 +26,15 @@ pub fn redirected(spec: &SourceSpec, folder: &Path, url: &str) -> SourceSpec {
 
 impl Tester<'_> {
     /// It stops at what exists now.
-    pub(crate) fn read(&self, spec: SourceSpec, mut each: impl FnMut(Chunk) -> Result<()>) -> Result<()> {
+    pub(crate) fn read(
+        &self,
+        spec: SourceSpec,
+        may_correct: bool,
+        mut each: impl FnMut(Chunk) -> Result<()>,
+    ) -> Result<()> {
         let info =
             self.resources.source(SourceSpec { follow: Some(false), ..spec }).map_err(|bad| anyhow!(bad.message))?;
-        let start =
-            SourceStart { is_checkpointed: false, remembered: vec![], may_correct: false, warn: Arc::new(|_| {}) };
+        let start = SourceStart { is_checkpointed: false, remembered: vec![], may_correct, warn: Arc::new(|_| {}) };
         let mut source = (info.open)(start)?;
         loop {
             match source.next(CHUNK_BYTES)? {
@@ -43,7 +47,7 @@ impl Tester<'_> {
 
     pub(crate) fn json_lines(&self, folder: &Path, url: &str) -> Result<Vec<Value>> {
         let (spec, mut records) = (redirected(&SourceSpec::default(), folder, url), Vec::new());
-        self.read(SourceSpec { format: Some(FileFormat::Json), ..spec }, |chunk| {
+        self.read(SourceSpec { format: Some(FileFormat::Json), ..spec }, false, |chunk| {
             for meta in split_records(&chunk.bytes, &chunk.encoding.format) {
                 let place = || format!("{} {} is not JSON", chunk.place, chunk.first_line + u64::from(meta.line));
                 records.push(serde_json::from_slice(meta.span.of(&chunk.bytes)).with_context(place)?);
