@@ -77,7 +77,7 @@ impl Hold {
             return Ok(());
         }
         // A request that was sent again may have met its own first try.
-        match self.place.get(MANIFEST)?.map(|(bytes, _)| Manifest::decode(&bytes, &self.place)).transpose()? {
+        match Manifest::read(&self.place)? {
             Some(found) if found.writer == self.writer => {
                 bail!(Passing(format!("an answer from {} was lost", self.place)))
             }

@@ -12,7 +12,7 @@ use penstock_row::Type;
 use serde_json::{Map, Value, json};
 
 use crate::Place;
-use crate::manifest::{Kind, MANIFEST, Manifest, StoredOperator, space};
+use crate::manifest::{Kind, Manifest, StoredOperator, space};
 use crate::snapshot::Snapshot;
 
 fn operators(snapshot: &Snapshot) -> impl Iterator<Item = (&str, u32, &StoredOperator)> {
@@ -31,7 +31,7 @@ pub fn operator<'a>(snapshot: &'a Snapshot, name: &str) -> Result<(u32, &'a Stor
 
 /// The latest checkpoint, with the revision of the plan that it belongs to.
 pub fn latest(place: &Place) -> Result<Option<(Committed, u64)>> {
-    let manifest = place.get(MANIFEST)?.map(|(bytes, _)| Manifest::decode(&bytes, place)).transpose()?;
+    let manifest = Manifest::read(place)?;
     Ok(manifest.map(|Manifest { number, time, runs, revision, .. }| {
         let (new_bytes, bytes) = (runs.last().map_or(0, |run| run.bytes), runs.iter().map(|run| run.bytes).sum());
         (Committed { number, time, new_bytes, bytes }, revision)

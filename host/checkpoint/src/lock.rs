@@ -72,9 +72,7 @@ impl Lock {
     }
 
     fn lease(place: Place) -> Result<Lock> {
-        let holder = || {
-            Ok::<_, Error>(place.get(LOCK)?.map(|(lease, _)| lease).filter(|it| !it.starts_with(PROCESS.as_bytes())))
-        };
+        let holder = || Ok::<_, Error>(place.read(LOCK)?.filter(|it| !it.starts_with(PROCESS.as_bytes())));
         let (mut last, mut since, mut renewals) = (holder()?, Instant::now(), 0);
         while last.is_some() && since.elapsed() < LEASE {
             thread::sleep(RENEW_EVERY / 4);

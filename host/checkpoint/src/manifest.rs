@@ -170,6 +170,10 @@ impl Manifest {
         Ok(format!("{MAGIC} {VERSION} {:08x}\n{json}", crc32fast::hash(json.as_bytes())).into_bytes())
     }
 
+    pub fn read(place: &Place) -> Result<Option<Manifest>> {
+        place.read(MANIFEST)?.map(|bytes| Manifest::decode(&bytes, place)).transpose()
+    }
+
     pub fn decode(bytes: &[u8], place: &Place) -> Result<Manifest> {
         let text = String::from_utf8_lossy(bytes);
         let (head, json) = text.split_once('\n').unwrap_or_default();

@@ -32,9 +32,7 @@ pub fn savepoints(state: &Place) -> Result<Vec<Value>> {
     for (place, name) in
         state.savepoints().list()?.into_iter().filter_map(|name| Some((state.savepoint(&name).ok()?, name)))
     {
-        found.extend(
-            place.get(MANIFEST)?.map(|(bytes, _)| Manifest::decode(&bytes, &place).map(|it| (it, name))).transpose()?,
-        );
+        found.extend(Manifest::read(&place)?.map(|it| (it, name)));
     }
     found.sort_by_key(|(manifest, name)| (manifest.time, name.clone()));
     let line = |(Manifest { number, time, runs, .. }, name)| json!({ "name": name, "checkpoint": number, "time": format_time(time), "bytes": runs.iter().map(|it| it.bytes).sum::<u64>() });

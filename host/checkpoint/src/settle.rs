@@ -7,10 +7,8 @@ use penstock_core::cells::{Cell, NEVER};
 use penstock_core::plan::{OperatorNode, Plan};
 use penstock_core::recovery::{Misfit, Obstacle, Shelf};
 use penstock_core::schema::{Schema, Standing, StoredState};
-use penstock_core::text::excerpt;
 use penstock_core::time::now;
-use penstock_formats::row_to_json;
-use penstock_row::Reader;
+use penstock_state::shown::show_key;
 use penstock_state::{Converter, is_crowded};
 
 use crate::Place;
@@ -35,9 +33,8 @@ impl Heir<'_> {
     }
 
     fn subject(&self, cell: Cell<'_>) -> String {
-        let OperatorNode { name, key, .. } = self.operator;
-        let key = key.as_ref().and_then(|ty| row_to_json(Reader(cell.key).value(ty).ok()?, ty).ok());
-        let key = key.map(|key| format!(" of key {}", excerpt(key.as_bytes()))).unwrap_or_default();
+        let name = &self.operator.name;
+        let key = show_key(self.operator, cell.key).map(|key| format!(" of key {key}")).unwrap_or_default();
         let state = self.new.states.get(usize::from(cell.state)).map_or("", |state| &state.name);
         format!("cannot convert the state of `{name}`: `{state}`{key}")
     }

@@ -183,8 +183,7 @@ impl Input {
             FileFormat::Json => (Format::Json, 0),
             FileFormat::Text => (Format::Text, 0),
             FileFormat::Csv | FileFormat::Tsv => {
-                let usual = if self.format == FileFormat::Csv { b",;\t|" } else { b"\t,;|" };
-                let delimiters = spec.delimiter.as_ref().map_or(&usual[..], std::slice::from_ref);
+                let delimiters = spec.delimiters(self.format == FileFormat::Tsv);
                 let found = find_header(start, delimiters, spec.quoted, spec.columns.as_deref(), &spec.wanted);
                 let Some(header) = found else { return Ok(()) };
                 penstock_formats::utf8(&start[..header.length])?;

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::BadValue;
 use crate::json::read::read;
-use crate::json::write::{with_writer, write};
+use crate::json::write::{put_json, write};
 use crate::scalar::put_int;
 
 pub enum Conversion {
@@ -46,7 +46,8 @@ fn named(fields: &[Field], name: &str, what: &str) -> Result<usize, BadValue> {
 }
 
 impl Conversion {
-    /// Fails where some value of `from` could not be converted. Only an integer's range is left to check later.
+    /// Fails where some value of `from` could not be converted. An integer's range, and what a `json` value holds, are
+    /// checked later.
     pub fn new(from: &Type, to: &Type) -> Result<Conversion, BadValue> {
         let inner = |from: &Type, to: &Type| Conversion::new(from, to).map(Box::new);
         Ok(match (from, to) {
@@ -126,11 +127,7 @@ impl Conversion {
                 out.put_u32(*index);
                 value.apply(row, out)?;
             }
-            Conversion::ToJson(ty) => {
-                let at = out.reserve_u32();
-                with_writer(out, |json| write(row, ty, json))?;
-                out.set_u32(at, out.len() - at - 4);
-            }
+            Conversion::ToJson(ty) => put_json(out, |json| write(row, ty, json))?,
             Conversion::FromJson(ty) => read(row.blob()?, ty, &TimeFormat::Standard, out)?,
         }
         Ok(())

@@ -8,7 +8,7 @@ use crate::convert::Conversion;
 use crate::csv::read::CsvReader;
 use crate::json::read::read;
 use crate::json::template::JsonDecoder;
-use crate::json::write::with_writer;
+use crate::json::write::{put_json, with_writer};
 use crate::scalar::{from_text, is_scalar};
 
 pub struct Decoder {
@@ -71,12 +71,7 @@ impl Decoder {
                 with_writer(text, |json| reader.write_json(record, json))?;
                 read(text, ty, &self.times, out)
             }
-            How::Text(Type::Json) => {
-                let at = out.reserve_u32();
-                with_writer(out, |json| Ok(json.write_str(utf8(record)?)?))?;
-                out.set_u32(at, out.len() - at - 4);
-                Ok(())
-            }
+            How::Text(Type::Json) => put_json(out, |json| Ok(json.write_str(utf8(record)?)?)),
             How::Text(ty) => from_text(utf8(record)?.as_bytes(), ty, &self.times, out),
             How::Raw => {
                 out.put_blob(record);

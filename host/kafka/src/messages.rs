@@ -76,10 +76,8 @@ impl Shaper {
 
     #[cold]
     fn settle_csv(&mut self, record: &[u8]) {
-        let SourceSpec { delimiter, format, quoted, columns, time_format, .. } = &self.spec;
-        let usual = if *format == Some(FileFormat::Tsv) { b"\t,;|" } else { b",;\t|" };
-        let (delimiters, line) =
-            (delimiter.as_ref().map_or(&usual[..], std::slice::from_ref), [record, b"\n"].concat());
+        let SourceSpec { format, quoted, columns, time_format, .. } = &self.spec;
+        let (delimiters, line) = (self.spec.delimiters(*format == Some(FileFormat::Tsv)), [record, b"\n"].concat());
         let found = find_header(&line, delimiters, *quoted, columns.as_deref(), &[]).map(|header| header.dialect);
         let dialect = found.unwrap_or(CsvDialect { delimiter: delimiters[0], quoted: *quoted });
         let format = Format::Csv { dialect, columns: columns.clone().unwrap_or_default() };

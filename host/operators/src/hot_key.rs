@@ -2,17 +2,10 @@
 
 use penstock_core::metrics::OperatorMetrics;
 use penstock_core::plan::OperatorNode;
-use penstock_core::text::excerpt;
-use penstock_formats::row_to_json;
-use penstock_row::Reader;
+use penstock_state::shown::show_key;
 
 /// In fair shares of an operator's records.
 const TOO_HOT: f64 = 1.3;
-
-pub(crate) fn show_key(node: &OperatorNode, key: &[u8]) -> Option<String> {
-    let ty = node.key.as_ref()?;
-    row_to_json(Reader(key).value(ty).ok()?, ty).ok().map(|json| excerpt(json.as_bytes()))
-}
 
 /// A subtask's busiest key as JSON, with its share of all the operator's records.
 pub fn hot_key(

@@ -15,11 +15,11 @@ use penstock_core::text::{indented, printable};
 use penstock_formats::format_time;
 use penstock_row::Malformed;
 use penstock_row::wire::EventKind;
+use penstock_state::shown::show_key;
 use penstock_state::{KeyedStore, State};
 
 use crate::context::Wiring;
 use crate::emit::{Collector, breach};
-use crate::hot_key::show_key;
 use crate::pace::Pace;
 use crate::step::{Extra, Step};
 use crate::{Element, Failure, JobContext, Moment, Reject};

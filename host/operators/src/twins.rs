@@ -17,10 +17,10 @@ use penstock_core::plan::{Plan, Port};
 use penstock_core::schema::Schema;
 use penstock_formats::format_time;
 use penstock_state::Mark;
+use penstock_state::shown::show_key;
 use serde_json::{Value, json};
 
 use crate::fork::Copied;
-use crate::hot_key::show_key;
 use crate::reread::reread;
 use crate::taps::as_json;
 use crate::{Element, Fork, JobContext, Moment, Operator, Parcel, Surroundings};

@@ -161,7 +161,8 @@ impl Session {
             }
             Request::ShadowReport => json!(self.shadow.lock().as_ref().map(|it| reports::shadow(it.report()))),
             Request::EndShadow => {
-                self.shadow.lock().take().map_or(Value::Null, |it| json!(reports::shadow(it.report())))
+                *self.shadow.lock() = None;
+                Value::Null
             }
         })
     }

@@ -24,7 +24,7 @@ pub use converter::Converter;
 pub use evolution::{evolve, is_crowded};
 pub use keyed::{KeyId, KeyedStore};
 pub use partitions::Partitions;
-pub use reshape::{Reshape, same_shape};
+pub use reshape::same_shape;
 pub use state::State;
 pub use timers::{Timer, Timers};
 pub use watermarks::{LaneRole, Mark, Progress, Tracker};

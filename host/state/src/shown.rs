@@ -6,6 +6,7 @@ use anyhow::Result;
 use penstock_core::batch::Format;
 use penstock_core::cells::{Cell, EVENT_TIMER, NEVER, WINDOW};
 use penstock_core::function::Holds;
+use penstock_core::plan::OperatorNode;
 use penstock_core::recovery::Misfit;
 use penstock_core::schema::{Schema, Standing, StoredState};
 use penstock_core::text::excerpt;
@@ -13,7 +14,7 @@ use penstock_formats::{Decoder, format_time, row_to_json};
 use penstock_row::{Reader, Type};
 use serde_json::{Map, Value, json};
 
-use crate::Reshape;
+use crate::reshape::Reshape;
 
 /// Of each list or map, and of the timers.
 const MOST_ITEMS: usize = 1000;
@@ -134,4 +135,10 @@ impl KeyState {
         }
         Ok(())
     }
+}
+
+/// The start of a key, for a message.
+pub fn show_key(node: &OperatorNode, key: &[u8]) -> Option<String> {
+    let ty = node.key.as_ref()?;
+    row_to_json(Reader(key).value(ty).ok()?, ty).ok().map(|json| excerpt(json.as_bytes()))
 }

@@ -43,6 +43,13 @@ pub struct SourceSpec {
     pub is_broadcast: bool,
 }
 
+impl SourceSpec {
+    /// Those that its cells may have, the likeliest first.
+    pub fn delimiters(&self, is_tsv: bool) -> &[u8] {
+        self.delimiter.as_ref().map_or(if is_tsv { b"\t,;|" } else { b",;\t|" }, std::slice::from_ref)
+    }
+}
+
 /// What can be known of a source before it is read.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SourceInfo {

@@ -8,7 +8,7 @@ use penstock_row::{Field, Int, Type, Write};
 use super::cells::{Cells, Splitter};
 use crate::BadValue;
 use crate::json::read::read;
-use crate::json::write::with_writer;
+use crate::json::write::put_json;
 use crate::scalar::{from_text, is_scalar};
 
 pub struct CsvReader {
@@ -110,12 +110,7 @@ fn cell(text: &[u8], ty: &Type, times: &TimeFormat, out: &mut Vec<u8>) -> Result
             out.push(1);
             cell(text, inner, times, out)
         }
-        Type::Json => {
-            let at = out.reserve_u32();
-            with_writer(out, |json| Ok(json.write_str(&String::from_utf8_lossy(text))?))?;
-            out.set_u32(at, out.len() - at - 4);
-            Ok(())
-        }
+        Type::Json => put_json(out, |json| Ok(json.write_str(&String::from_utf8_lossy(text))?)),
         _ if is_scalar(ty) || !matches!(text.trim_ascii_start(), [b'{' | b'[', ..]) => from_text(text, ty, times, out),
         _ => read(text, ty, times, out),
     }

@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use jiter::JsonWriter;
-use penstock_row::{Reader, Type};
+use penstock_row::{Reader, Type, Write};
 
 use crate::BadValue;
 use crate::time::format_time;
@@ -100,6 +100,17 @@ pub fn with_writer(
     let written = write(&mut json);
     json.finish();
     written
+}
+
+/// Appends one JSON value to a row, as a `json` value.
+pub fn put_json(
+    row: &mut Vec<u8>,
+    write: impl FnOnce(&mut JsonWriter<'_>) -> Result<(), BadValue>,
+) -> Result<(), BadValue> {
+    let at = row.reserve_u32();
+    with_writer(row, write)?;
+    row.set_u32(at, row.len() - at - 4);
+    Ok(())
 }
 
 /// `row` must have been checked, if it came from a guest.
