@@ -165,12 +165,7 @@ impl Dev<'_> {
         let log = move |level: Level, message: &str| say(log_line(level, &secrets.lock().mask(message)));
         let memory =
             self.host.state_memory(plan.state_memory.unwrap_or_else(|| machine_memory() / 2), Some(&resume.place));
-        let job = Arc::new(Job::new(
-            Plan { is_trial: true, ..plan },
-            memory,
-            Box::new(log.clone()),
-            self.host.runtime().clone(),
-        ));
+        let job = Arc::new(Job::new(Plan { is_trial: true, ..plan }, memory, Box::new(log.clone())));
         let (own, begun) = (job.clone(), has_begun.clone());
         let thread =
             thread::spawn(move || checkpointed(&own, &resume, CHECKPOINT_EVERY, &log, &|| begun.store(true, SeqCst)));

@@ -107,7 +107,7 @@ impl RunArgs {
         let memory =
             host.state_memory(limit.unwrap_or_else(|| machine_memory() / 2), resume.as_ref().map(|it| &it.place));
         let every = self.checkpoint_every.or(plan.checkpoint_every).unwrap_or(CHECKPOINT_EVERY);
-        let job = Arc::new(Job::new(plan, memory, Box::new(log.clone()), host.runtime().clone()));
+        let job = Arc::new(Job::new(plan, memory, Box::new(log.clone())));
         let (stopped, is_stopping) = (job.clone(), AtomicBool::new(false));
         ctrlc::set_handler(move || if is_stopping.swap(true, Relaxed) { process::exit(1) } else { stopped.stop() })?;
         let run = || resume.as_ref().map_or_else(|| job.run(None), |it| checkpointed(&job, it, every, &log, &|| {}));

@@ -12,7 +12,6 @@ use penstock_core::metrics::Metrics;
 use penstock_core::plan::Plan;
 use penstock_core::recovery::{Checkpoints, is_passing};
 use penstock_operators::{JobContext, Log, Surroundings, Taps};
-use tokio::runtime::Handle;
 
 use crate::attempt::Attempt;
 use crate::command::Turn;
@@ -61,10 +60,9 @@ pub struct Job {
 }
 
 impl Job {
-    /// Lookups run on `runtime`.
-    pub fn new(plan: Plan, memory: StateMemory, log: Box<Log>, runtime: Handle) -> Job {
+    pub fn new(plan: Plan, memory: StateMemory, log: Box<Log>) -> Job {
         Job {
-            surroundings: Arc::new(Surroundings::new(&plan, memory, log, pool::opener(runtime))),
+            surroundings: Arc::new(Surroundings::new(&plan, memory, log, Arc::new(pool::open))),
             plan: Mutex::new(Arc::new(plan)),
             stop_asked: Arc::default(),
             bell: bounded(1),

@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 use std::num::NonZeroUsize;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
+use std::thread::available_parallelism;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -15,18 +16,26 @@ use penstock_core::function::{Level, Role};
 use penstock_core::metrics::OperatorMetrics;
 use penstock_core::plan::LookupPolicy;
 use penstock_core::recovery::Unreachable;
-use penstock_operators::{Answer, JobContext, OnAnswer, OpenRequests, Requests, RowReader, Surroundings};
+use penstock_operators::{Answer, JobContext, OnAnswer, Requests, RowReader, Surroundings};
 use penstock_row::Type;
-use tokio::runtime::Handle;
+use tokio::runtime::{Builder, Runtime};
 use tokio::time::error::Elapsed;
 
 /// Between tries to reach a system that is away.
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
+/// Lookups have threads of their own, so that reading a large table cannot time them out. With one for each core, they
+/// would mostly wake each other.
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    let threads = available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
+    let mut builder = Builder::new_multi_thread();
+    builder.thread_name("lookup").worker_threads(threads).max_blocking_threads(4).enable_all();
+    builder.build().expect("the system allows a few more threads")
+});
+
 struct Pooled(Arc<Pool>);
 
 struct Pool {
-    runtime: Handle,
     job: Arc<Surroundings>,
     on_answer: OnAnswer,
     operator: usize,
@@ -52,11 +61,7 @@ struct Queues {
     cache: Option<Cache>,
 }
 
-pub fn opener(runtime: Handle) -> Arc<OpenRequests> {
-    Arc::new(move |job, operator| open(job, operator, runtime.clone()))
-}
-
-fn open(job: &JobContext, operator: usize, runtime: Handle) -> Box<dyn Requests> {
+pub fn open(job: &JobContext, operator: usize) -> Box<dyn Requests> {
     let node = &job.plan.operators[operator];
     let (Role::Lookup { query, row }, Some(lookup)) = (&node.function.role, &node.lookup) else {
         unreachable!("only a lookup makes requests")
@@ -64,7 +69,6 @@ fn open(job: &JobContext, operator: usize, runtime: Handle) -> Box<dyn Requests>
     let entries = lookup.policy.cache.and_then(|cache| NonZeroUsize::new(cache.entries));
     let cache = entries.map(|entries| LruCache::with_hasher(entries, RandomState::default()));
     Box::new(Pooled(Arc::new(Pool {
-        runtime,
         job: job.surroundings.clone(),
         on_answer: job.on_answer.clone(),
         operator,
@@ -85,7 +89,7 @@ impl Requests for Pooled {
         queues.waiting.push_back((id, query));
         if queues.tasks < self.0.policy.capacity {
             queues.tasks += 1;
-            self.0.runtime.spawn(self.0.clone().serve());
+            RUNTIME.spawn(self.0.clone().serve());
         }
     }
 

@@ -50,7 +50,7 @@ pub fn serve_order(runtime: &Runtime) -> Result<()> {
             // A signal to all of a node's processes must leave this one to the job's last checkpoint.
             ctrlc::set_handler(|| {})?;
             let planner = Arc::new(Planner::new(host, *setting, None));
-            follow(&crew(order, sockets), planner, runtime.handle().clone()).err().map(|error| Err(error.into()))
+            follow(&crew(order, sockets), planner).err().map(|error| Err(error.into()))
         }
     };
     outcome.into_iter().for_each(|outcome| mouth.say(&FromProcess::Ended(outcome)));

@@ -91,8 +91,8 @@ impl Session {
 
     fn run(&self, plan: Plan, resume: Resume, crew: Option<Crew>) -> Result<Ending> {
         let (memory, every) = (self.planner.memory(&plan), plan.checkpoint_every);
-        let (log, runtime) = (Box::new(limited_log(self.mouth.clone())), self.planner.host.runtime().clone());
-        let job = self.job.get_or_init(|| Job::new(plan, memory, log, runtime).leading(crew));
+        let log = Box::new(limited_log(self.mouth.clone()));
+        let job = self.job.get_or_init(|| Job::new(plan, memory, log).leading(crew));
         self.update_taps(&self.watched.lock());
         if self.is_stopping.load(SeqCst) {
             job.stop();

@@ -13,7 +13,6 @@ use penstock_core::memory::StateMemory;
 use penstock_core::plan::Plan;
 use penstock_core::recovery::Stored;
 use penstock_operators::{Fork, JobContext, Surroundings};
-use tokio::runtime::Handle;
 
 use super::line::Line;
 use super::messages::{Order, RemoteTask, Report};
@@ -51,7 +50,7 @@ struct Follower {
 }
 
 /// Returns once the attempt has ended, for whatever reason. The process must last until the leader has heard.
-pub fn follow(crew: &Crew, process: Arc<dyn Following>, runtime: Handle) -> Result<()> {
+pub fn follow(crew: &Crew, process: Arc<dyn Following>) -> Result<()> {
     let line = Arc::new(Line::new(&crew.lines[0], &crew.names[0])?);
     let plan = Arc::new(process.plan(&line.hear::<Vec<u8>>()?)?);
     line.say(&());
@@ -59,7 +58,7 @@ pub fn follow(crew: &Crew, process: Arc<dyn Following>, runtime: Handle) -> Resu
     let ((bell, rung), (asides, said), (events, happened)) = (bounded(1), bounded(ASIDES), unbounded());
     let (control, logs) = (Arc::new(Control::new(bell, Arc::default(), &plan, true)), asides.clone());
     let log = Box::new(move |level, message: &str| _ = logs.try_send(Report::Log(level, message.to_owned())));
-    let surroundings = Arc::new(Surroundings::new(&plan, process.memory(&plan), log, pool::opener(runtime)));
+    let surroundings = Arc::new(Surroundings::new(&plan, process.memory(&plan), log, Arc::new(pool::open)));
     let schemas = (0..plan.operators.len()).map(|operator| checkpoints.schema(operator)).collect();
     let job = JobContext::new(surroundings, plan.clone(), Some(schemas), control.on_answer());
     let start = Start { notes: Notes::read(&plan, &*checkpoints)?, checkpoints };
